@@ -1,0 +1,1 @@
+//! A small coding agent with skills, sub-agents and MCP.

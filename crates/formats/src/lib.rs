@@ -1,0 +1,1 @@
+//! Frontmatter, dependency lists and redaction.

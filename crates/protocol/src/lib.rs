@@ -1,0 +1,1 @@
+//! The types that Muster's server, daemon and clients exchange.

@@ -1,0 +1,1 @@
+//! A signed mailbox kept in git.

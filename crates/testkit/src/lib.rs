@@ -1,0 +1,1 @@
+//! A scripted model, scratch repositories and faults for Muster's tests.
