@@ -1,0 +1,194 @@
+//! Reads YAML, TOML and JSON files into serde types, with errors that name the file and the line.
+
+use std::fmt;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_saphyr::budget::BudgetBreach;
+
+use crate::graph::nearest;
+
+/// The largest data file that is read; the same as the largest request.
+pub const MAX_BYTES: usize = 16 << 20;
+/// How deep YAML may nest.
+pub const MAX_DEPTH: usize = 32;
+/// How many YAML aliases a file may use: several for each subtask of the largest plan.
+pub const MAX_ALIASES: usize = 200_000;
+/// How many values a YAML file may hold once its aliases are expanded.
+const MAX_VALUES: usize = 2_000_000;
+
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub struct ReadError {
+    pub file: String,
+    /// Counted from 1.
+    pub line: Option<usize>,
+    pub message: String,
+}
+
+impl ReadError {
+    pub fn new(file: &str, line: Option<usize>, message: impl Into<String>) -> Self {
+        Self { file: file.to_owned(), line: line.filter(|&line| line > 0), message: with_suggestion(message.into()) }
+    }
+}
+
+impl fmt::Display for ReadError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.line {
+            Some(line) => write!(f, "{}:{line}: {}", self.file, self.message),
+            None => write!(f, "{}: {}", self.file, self.message),
+        }
+    }
+}
+
+/// Adds the likely spelling to serde's "unknown field `x`, expected one of `a`, `b`".
+fn with_suggestion(message: String) -> String {
+    if !message.starts_with("unknown field `") && !message.starts_with("unknown variant `") {
+        return message;
+    }
+    let message = message.replacen("unknown variant", "unknown value", 1);
+    let mut quoted = message.split('`').skip(1).step_by(2);
+    match quoted.next().and_then(|name| nearest(name, quoted)) {
+        Some(name) => format!("{message}; did you mean `{name}`?"),
+        None => message,
+    }
+}
+
+/// A file's text with `\n` line ends: UTF-8, or the encoding that its byte-order mark names.
+pub fn text(file: &str, bytes: &[u8]) -> Result<String, ReadError> {
+    if bytes.len() > MAX_BYTES {
+        return Err(ReadError::new(file, None, "the file is over the limit of 16 MB: make it smaller"));
+    }
+    let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
+    if let Some(at) = text.find(|c| c == '\0' || (malformed && c == char::REPLACEMENT_CHARACTER)) {
+        return Err(ReadError::new(file, Some(line_at(&text, at)), "this is not UTF-8 text: save the file as UTF-8"));
+    }
+    Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
+}
+
+fn line_at(text: &str, offset: usize) -> usize {
+    1 + text.bytes().take(offset).filter(|&byte| byte == b'\n').count()
+}
+
+/// Reads JSON when the name ends in `.json`, and otherwise YAML, which includes JSON.
+pub fn yaml_or_json<T: DeserializeOwned>(file: &str, bytes: &[u8]) -> Result<T, ReadError> {
+    if file.to_ascii_lowercase().ends_with(".json") { json(file, bytes) } else { yaml(file, bytes) }
+}
+
+pub fn json<T: DeserializeOwned>(file: &str, bytes: &[u8]) -> Result<T, ReadError> {
+    serde_json::from_str(&text(file, bytes)?).map_err(|error| {
+        let (message, place) = (error.to_string(), format!(" at line {} column {}", error.line(), error.column()));
+        ReadError::new(file, Some(error.line()), message.strip_suffix(&place).unwrap_or(&message))
+    })
+}
+
+pub fn toml<T: DeserializeOwned>(file: &str, bytes: &[u8]) -> Result<T, ReadError> {
+    let text = text(file, bytes)?;
+    toml::from_str(&text)
+        .map_err(|error| ReadError::new(file, error.span().map(|span| line_at(&text, span.start)), error.message()))
+}
+
+pub fn yaml<T: DeserializeOwned>(file: &str, bytes: &[u8]) -> Result<T, ReadError> {
+    let mut budget = serde_saphyr::Budget::default();
+    budget.max_depth = MAX_DEPTH;
+    budget.max_aliases = MAX_ALIASES;
+    budget.max_merge_keys = MAX_ALIASES;
+    budget.max_nodes = MAX_VALUES;
+    budget.max_events = 2 * MAX_VALUES;
+    // One anchor of defaults that every subtask merges in is ordinary use.
+    budget.enforce_alias_anchor_ratio = false;
+    let mut options = serde_saphyr::Options::default();
+    options.budget = Some(budget);
+    options.strict_booleans = true;
+    options.emit_comments = false;
+    options.with_snippet = false;
+    serde_saphyr::from_str_with_options(&text(file, bytes)?, options).map_err(|error| {
+        let line = error.location().and_then(|location| usize::try_from(location.line()).ok());
+        ReadError::new(file, line, yaml_message(&error))
+    })
+}
+
+fn yaml_message(error: &serde_saphyr::Error) -> String {
+    use serde_saphyr::Error;
+    let unknown = |what: &str, name: &str, expected: &[&str]| {
+        format!("unknown {what} `{name}`, expected one of `{}`", expected.join("`, `"))
+    };
+    match error {
+        Error::AliasError { error, .. } => yaml_message(error),
+        Error::SerdeUnknownField { field, expected, .. } => unknown("field", field, expected),
+        Error::SerdeUnknownVariant { variant, expected, .. } => unknown("variant", variant, expected),
+        Error::Budget { breach: BudgetBreach::Depth { .. }, .. } => {
+            format!("YAML nesting is over the limit of {MAX_DEPTH} levels: flatten it")
+        }
+        Error::Budget { breach: BudgetBreach::Aliases { .. }, .. } => {
+            format!("the file is over the limit of {MAX_ALIASES} YAML aliases: use fewer")
+        }
+        Error::Budget { .. } | Error::AliasReplayLimitExceeded { .. } | Error::AliasReplayStackDepthExceeded { .. } => {
+            "the file is over the limit on size once its YAML aliases are expanded: use fewer or smaller ones"
+                .to_owned()
+        }
+        other => {
+            let message = other.render_with_formatter(&serde_saphyr::UserMessageFormatter);
+            let message = message.rsplit_once(" at line ").map_or(message.as_str(), |(start, _)| start);
+            if message.contains("mapping values are not allowed") {
+                return format!("{message}: put quotes around a value that contains `: `");
+            }
+            message.to_owned()
+        }
+    }
+}
+
+/// Writes YAML that [`yaml`] reads back.
+pub fn to_yaml<T: Serialize>(value: &T) -> Result<String, serde_saphyr::SerializeError> {
+    serde_saphyr::to_string(value)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[derive(Debug, PartialEq, serde::Deserialize)]
+    #[serde(deny_unknown_fields)]
+    struct Step {
+        key: String,
+        #[serde(default)]
+        depends_on: Vec<String>,
+    }
+
+    #[test]
+    fn marks_and_line_ends_change_nothing() {
+        let clean: Step = yaml("a", b"key: |\n  one\n  two\n").unwrap();
+        let windows = "\u{feff}key: |\r\n  one\r\n  two\r\n";
+        let utf16: Vec<u8> = windows.encode_utf16().flat_map(u16::to_le_bytes).collect();
+        assert_eq!(yaml::<Step>("a", windows.as_bytes()).unwrap(), clean);
+        assert_eq!(yaml::<Step>("a", &utf16).unwrap(), clean);
+        assert_eq!(text("a", b"ok\ncaf\xe9").unwrap_err().line, Some(2));
+    }
+
+    #[test]
+    fn a_misspelt_field_has_its_line_and_its_mend_in_each_format() {
+        for error in [
+            yaml::<Step>("f", b"key: a\ndepends-on: []").unwrap_err(),
+            toml::<Step>("f", b"key = 'a'\ndepends-on = []").unwrap_err(),
+            json::<Step>("f", b"{\"key\": \"a\",\n\"depends-on\": []}").unwrap_err(),
+        ] {
+            let message = error.to_string();
+            assert!(message.starts_with("f:2: unknown field `depends-on`"), "{message}");
+            assert!(message.ends_with("did you mean `depends_on`?"), "{message}");
+        }
+    }
+
+    #[test]
+    fn limits_are_named() {
+        let message = |text: String| yaml::<serde_json::Value>("f", text.as_bytes()).unwrap_err().message;
+        assert!(message("[".repeat(100) + &"]".repeat(100)).contains("nesting"));
+        let bomb = (1..12).map(|n| format!("a{n}: &a{n} [{}]\n", vec![format!("*a{}", n - 1); 9].join(",")));
+        assert!(message(format!("a0: &a0 x\n{}", bomb.collect::<String>())).contains("aliases"));
+    }
+
+    #[test]
+    fn the_largest_plan_may_share_an_anchor() {
+        let rest: String = (1..20_000).map(|n| format!("- {{key: k{n}, depends_on: *first}}\n")).collect();
+        let steps: Vec<Step> = yaml("f", format!("- {{key: k, depends_on: &first [a]}}\n{rest}").as_bytes()).unwrap();
+        assert_eq!(steps.len(), 20_000);
+    }
+}
