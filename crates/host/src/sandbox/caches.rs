@@ -1,0 +1,158 @@
+//! Package caches of Muster's own, so that confined tools never write to the person's.
+
+use std::fs;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use super::Policy;
+use super::readable::person_home;
+use crate::disk;
+use crate::env::Env;
+
+/// Each variable, and its folder under `shared`.
+const FOLDERS: [(&str, &str); 19] = [
+    ("XDG_CACHE_HOME", "xdg"),
+    ("npm_config_cache", "npm"),
+    ("npm_config_devdir", "node-gyp"),
+    ("npm_config_store_dir", "pnpm"),
+    ("npm_config_state_dir", "pnpm-state"),
+    ("pnpm_config_store_dir", "pnpm"),
+    ("pnpm_config_state_dir", "pnpm-state"),
+    ("PNPM_HOME", "pnpm-home"),
+    ("COREPACK_HOME", "corepack"),
+    ("YARN_CACHE_FOLDER", "yarn"),
+    ("YARN_GLOBAL_FOLDER", "yarn-global"),
+    ("BUN_INSTALL_CACHE_DIR", "bun"),
+    ("UV_CACHE_DIR", "uv"),
+    ("PIP_CACHE_DIR", "pip"),
+    ("POETRY_CACHE_DIR", "poetry"),
+    ("GOPATH", "go"),
+    ("GOMODCACHE", "go-mod"),
+    ("GOCACHE", "go-build"),
+    ("GRADLE_USER_HOME", "gradle"),
+];
+
+/// One project's caches for Cargo, npm, pnpm, Yarn, Bun, uv, pip, Poetry and Go.
+#[derive(Debug, Clone)]
+pub struct ToolCaches {
+    root: PathBuf,
+    env: Env,
+}
+
+impl ToolCaches {
+    /// Creates the caches under `root`, and gives them the person's registry settings.
+    pub fn prepare(root: impl Into<PathBuf>) -> io::Result<Self> {
+        let root = root.into();
+        let (cargo, shared, npmrc) = (root.join("cargo"), root.join("shared"), root.join("npmrc"));
+        fs::create_dir_all(&cargo)?;
+        fs::create_dir_all(&shared)?;
+
+        let home = person_home().unwrap_or_default();
+        let person_cargo = std::env::var_os("CARGO_HOME").map_or_else(|| home.join(".cargo"), PathBuf::from);
+        let read = |path: PathBuf| fs::read_to_string(path).unwrap_or_default();
+        let cargo_config = ["config", "config.toml"].map(|name| read(person_cargo.join(name)));
+        let cargo_config = cargo_config.into_iter().find(|text| !text.is_empty()).unwrap_or_default();
+        keep(&cargo.join("config.toml"), &registry_tables(&cargo_config))?;
+        keep(&cargo.join("credentials.toml"), &private_registry_tokens(&read(person_cargo.join("credentials.toml"))))?;
+        keep(&npmrc, &without_unused_tokens(&read(home.join(".npmrc"))))?;
+
+        let text = |path: PathBuf| path.to_string_lossy().into_owned();
+        let mut env: Env = FOLDERS.iter().map(|(name, folder)| ((*name).into(), text(shared.join(folder)))).collect();
+        env.insert("CARGO_HOME".into(), text(cargo));
+        env.insert("NPM_CONFIG_USERCONFIG".into(), text(npmrc));
+        env.insert("POETRY_VIRTUALENVS_IN_PROJECT".into(), "true".into());
+        // A compiler cache's server runs outside the sandbox.
+        env.insert("RUSTC_WRAPPER".into(), String::new());
+        if !home.join(".local/share/uv/python").exists() {
+            env.insert("UV_PYTHON_INSTALL_DIR".into(), text(shared.join("uv-python")));
+        }
+        Ok(Self { root, env })
+    }
+
+    /// The variables that point tools at the caches, for work in `worktree`.
+    pub fn env(&self, worktree: &Path) -> Env {
+        let mut env = self.env.clone();
+        // Cargo also reads settings from the folders above the worktree. Worktrees that shared a target folder
+        // would run each other's binaries.
+        let sets_folder = |above: &Path| {
+            let config = fs::read_to_string(above.join(".cargo/config.toml")).unwrap_or_default();
+            config.contains("target-dir") || config.contains("build-dir")
+        };
+        if worktree.ancestors().skip(1).any(sets_folder) {
+            for name in ["CARGO_TARGET_DIR", "CARGO_BUILD_BUILD_DIR"] {
+                env.insert(name.into(), worktree.join("target").to_string_lossy().into_owned());
+            }
+        }
+        env
+    }
+
+    /// The folders that tools write.
+    pub fn writable(&self) -> [PathBuf; 2] {
+        [self.root.join("cargo"), self.root.join("shared")]
+    }
+
+    /// `policy`, with the caches allowed.
+    pub fn allow(&self, mut policy: Policy) -> Policy {
+        policy.write.extend(self.writable());
+        policy.read(self.root.join("npmrc"))
+    }
+}
+
+/// Replaces the file and never writes through it: confined code may have left a link in its place.
+fn keep(path: &Path, contents: &str) -> io::Result<()> {
+    let same_size = fs::symlink_metadata(path).is_ok_and(|file| file.is_file() && file.len() == contents.len() as u64);
+    if same_size && fs::read(path)? == contents.as_bytes() {
+        return Ok(());
+    }
+    disk::remove(path)?;
+    disk::write_private(path, contents.as_bytes())
+}
+
+fn only_tables(text: &str, names: &[&str]) -> toml::Table {
+    let mut table: toml::Table = text.parse().unwrap_or_default();
+    table.retain(|name, _| names.contains(&name));
+    table
+}
+
+fn registry_tables(cargo_config: &str) -> String {
+    let mut table = only_tables(cargo_config, &["source", "registries", "registry", "http", "net"]);
+    if let Some(toml::Value::Table(registry)) = table.get_mut("registry") {
+        registry.remove("token");
+    }
+    table.to_string()
+}
+
+/// The token for crates.io only publishes, so it stays behind.
+fn private_registry_tokens(credentials: &str) -> String {
+    only_tables(credentials, &["registries"]).to_string()
+}
+
+/// Keeps a token only if the file also sends installs to its host; any other is there for publishing.
+fn without_unused_tokens(npmrc: &str) -> String {
+    let is_registry = |line: &&str| line.split_once('=').is_some_and(|(name, _)| name.trim().ends_with("registry"));
+    let in_use = |host: &str| npmrc.lines().filter(is_registry).any(|line| line.contains(&format!("//{host}")));
+    let wanted =
+        |line: &&str| line.trim().strip_prefix("//").and_then(|rest| rest.split('/').next()).is_none_or(in_use);
+    npmrc.lines().filter(wanted).flat_map(|line| [line, "\n"]).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn registry_settings_are_carried_over_and_publishing_tokens_are_not() {
+        let npmrc =
+            "@acme:registry=https://npm.acme.test/\r\n//npm.acme.test/:_authToken=a\r\n//public.test/:_authToken=b";
+        assert_eq!(
+            without_unused_tokens(npmrc),
+            "@acme:registry=https://npm.acme.test/\n//npm.acme.test/:_authToken=a\n"
+        );
+
+        let config = registry_tables("[build]\ntarget-dir = '/shared'\n[source.crates-io]\nreplace-with = 'mirror'\n");
+        assert!(config.contains("mirror") && !config.contains("target-dir"), "{config}");
+
+        let tokens = private_registry_tokens("[registry]\ntoken = 'publish'\n[registries.acme]\ntoken = 'install'\n");
+        assert!(tokens.contains("install") && !tokens.contains("publish"), "{tokens}");
+    }
+}
