@@ -38,6 +38,15 @@ pub enum ToServer {
     Fetch {
         sha256: String,
     },
+    /// The blob that was just sent is a git bundle of `commit`. A daemon on another machine than the server's sends
+    /// this before the report that names the commit.
+    Bundle {
+        commit: Commit,
+        sha256: String,
+    },
+    /// Asks for a commit that this daemon's clone lacks. The server answers [`ToDaemon::Bundle`] with a bundle that it
+    /// has, or else with one that it gets by [`Request::Bundle`] from another daemon that offers the project.
+    Want(Box<Want>),
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -72,6 +81,19 @@ pub enum ToDaemon {
     NoBlob {
         sha256: String,
     },
+    /// The blob to fetch for a wanted commit. None when nobody has it.
+    Bundle {
+        commit: Commit,
+        sha256: Option<String>,
+    },
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Want {
+    pub context: GoalContext,
+    pub commit: Commit,
+    /// Commits that the asker has, whose history a new bundle can leave out.
+    pub have: Vec<Commit>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -152,6 +174,8 @@ pub enum Request {
         goals: Vec<GcGoal>,
         apply: bool,
     },
+    /// Send a bundle as a blob, and then answer with its hash. An error means that this daemon lacks the commit.
+    Bundle(Want),
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -173,6 +197,7 @@ pub enum Response {
     /// None when no file changed.
     Checkin(Option<Commit>),
     Gc(GcReport),
+    Bundle(String),
 }
 
 /// A repository as it is now.
