@@ -19,6 +19,7 @@ mod report;
 mod scalar;
 mod task;
 mod transcript;
+mod typed;
 mod usage;
 
 pub use action::*;

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::scalar::{is_default, nullable, words};
+use crate::typed::{names, sentences};
 use crate::{Command, Span};
 
 /// A graph of subtasks.
@@ -29,7 +30,7 @@ pub struct SubtaskSpec {
     #[serde(default, deserialize_with = "nullable", skip_serializing_if = "is_default")]
     pub kind: SubtaskKind,
     /// Keys of the subtasks whose files and results this one starts from.
-    #[serde(default, deserialize_with = "nullable", skip_serializing_if = "Vec::is_empty")]
+    #[serde(default, deserialize_with = "names", skip_serializing_if = "Vec::is_empty")]
     pub depends_on: Vec<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub role: Option<String>,
@@ -43,10 +44,10 @@ pub struct SubtaskSpec {
     #[serde(default, deserialize_with = "nullable", skip_serializing_if = "String::is_empty")]
     pub spec: String,
     /// What must be true when the work is done.
-    #[serde(default, deserialize_with = "nullable", skip_serializing_if = "Vec::is_empty")]
+    #[serde(default, deserialize_with = "sentences", skip_serializing_if = "Vec::is_empty")]
     pub acceptance: Vec<String>,
     /// The files, folders or globs that the work may change.
-    #[serde(default, deserialize_with = "nullable", skip_serializing_if = "Vec::is_empty")]
+    #[serde(default, deserialize_with = "names", skip_serializing_if = "Vec::is_empty")]
     pub paths: Vec<String>,
     /// Prove that the new tests fail without the rest of the change.
     #[serde(default, deserialize_with = "nullable", skip_serializing_if = "is_default")]
@@ -60,10 +61,10 @@ pub struct SubtaskSpec {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub complexity: Option<Complexity>,
     /// Runtimes that each do the work; the best result goes on.
-    #[serde(default, deserialize_with = "nullable", skip_serializing_if = "Vec::is_empty")]
+    #[serde(default, deserialize_with = "names", skip_serializing_if = "Vec::is_empty")]
     pub candidates: Vec<String>,
     /// Labels that the daemon must have.
-    #[serde(default, deserialize_with = "nullable", skip_serializing_if = "Vec::is_empty")]
+    #[serde(default, deserialize_with = "names", skip_serializing_if = "Vec::is_empty")]
     pub labels: Vec<String>,
     /// Bounds rework. Default 3.
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -8,6 +8,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use utoipa::ToSchema;
 
+use crate::typed::{TextOrList, Typed};
+
 /// Milliseconds since the Unix epoch.
 pub type Millis = i64;
 
@@ -21,8 +23,8 @@ pub const MAX_SUBTASKS: usize = 20_000;
 pub const MAX_REQUEST_BYTES: usize = 16 << 20;
 
 /// A command that a person wrote.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema, JsonSchema)]
-#[serde(untagged, expecting = "a command: a string for `sh -c`, or a list of strings (put quotes around true or 1)")]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, ToSchema, JsonSchema)]
+#[serde(untagged)]
 pub enum Command {
     /// Goes to `sh -c`.
     Shell(String),
@@ -43,6 +45,15 @@ impl Command {
             Self::Shell(line) => line.trim().is_empty(),
             Self::Argv(words) => words.first().is_none_or(String::is_empty),
         }
+    }
+}
+
+impl<'de> Deserialize<'de> for Command {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Ok(match deserializer.deserialize_any(TextOrList)? {
+            Typed::One(line) => Self::Shell(line),
+            Typed::Many(words) => Self::Argv(words),
+        })
     }
 }
 
@@ -125,13 +136,19 @@ macro_rules! words {
     ($(#[$doc:meta])* $name:ident { $($(#[$meta:meta])* $variant:ident = $word:literal,)+ }) => {
         $(#[$doc])*
         #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-        #[derive(serde::Serialize, serde::Deserialize, utoipa::ToSchema, schemars::JsonSchema)]
+        #[derive(serde::Serialize, utoipa::ToSchema, schemars::JsonSchema)]
         #[serde(rename_all = "snake_case")]
         pub enum $name { $($(#[$meta])* $variant,)+ }
 
         impl $name {
             pub const fn as_str(self) -> &'static str {
                 match self { $(Self::$variant => $word,)+ }
+            }
+        }
+
+        impl<'de> serde::Deserialize<'de> for $name {
+            fn deserialize<D: serde::Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+                input.deserialize_str($crate::typed::Word(&[$($word),+])).map(|at| [$(Self::$variant),+][at])
             }
         }
 
