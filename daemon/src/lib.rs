@@ -1,1 +1,4 @@
 //! Muster's worker.
+
+pub mod config;
+pub mod roles;
