@@ -1,0 +1,63 @@
+# `make help` lists the targets.
+
+CARGO ?= cargo
+TARGET := $(abspath $(or $(CARGO_TARGET_DIR),target))
+MUSTER := $(TARGET)/release/muster
+WEB_SOURCES := $(shell find web \( -name node_modules -o -name dist -o -name test-results -o -name playwright-report \) -prune -o -type f -print)
+REPO ?= .
+SKILLS_DIRS ?= $(HOME)/.claude/skills $(HOME)/.agents/skills
+
+# The goal reaches the shell as a variable, so that its quotes and dollar signs stay text.
+override GOAL := $(value GOAL)
+export GOAL
+
+.PHONY: help run build test lint test-rust test-web dist dogfood agent-skills setup-build setup-test
+.DELETE_ON_ERROR:
+.NOTPARALLEL:
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-13s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+
+run: build ## Start Muster, with an example goal the first time; or run GOAL="..." in REPO=DIR
+	@if [ -n "$$GOAL" ]; then exec "$(MUSTER)" run --repo "$(REPO:~/%=$(HOME)/%)" -- "$$GOAL"; else exec "$(MUSTER)" up --example; fi
+
+build: setup-build web/dist/index.html ## Build target/release/muster, with the dashboard in it
+	$(CARGO) build --locked --release --package muster
+
+test: lint test-rust test-web ## Install what is needed, then run every check and test
+
+lint: setup-test web/dist/index.html ## rustfmt, Clippy, Biome and tsc
+	$(CARGO) fmt --all --check
+	$(CARGO) clippy --locked --workspace --all-targets -- --deny warnings
+	npm --prefix web run check
+
+test-rust: setup-test node_modules/.package-lock.json web/dist/index.html ## The Rust tests
+	$(CARGO) test --locked --workspace --no-fail-fast
+
+test-web: setup-test node_modules/.package-lock.json web/dist/index.html ## The dashboard's unit and browser tests
+	$(CARGO) build --locked --workspace --bins --examples
+	MUSTER_BIN="$(TARGET)/debug/muster" npm --prefix web test
+
+dist: build ## Pack the binary, its completions and the manual into dist/
+	scripts/dist "$(MUSTER)"
+
+dogfood: setup-build ## Build REF (default HEAD) and verify it in an instance of its own
+	scripts/dogfood "$(or $(REF),HEAD)"
+
+agent-skills: ## Install the skills in skills/ for Claude Code and Codex, or into SKILLS_DIRS
+	@for dir in $(SKILLS_DIRS); do mkdir -p "$$dir" && cp -R skills/. "$$dir" && echo "Installed in $$dir:" $$(ls skills) || exit; done
+
+setup-build:
+	@scripts/setup build
+
+setup-test:
+	@scripts/setup test
+
+node_modules/.package-lock.json: package-lock.json
+	npm ci --no-audit --no-fund
+
+web/node_modules/.package-lock.json: web/package-lock.json
+	npm --prefix web ci --no-audit --no-fund
+
+web/dist/index.html: web/node_modules/.package-lock.json $(WEB_SOURCES)
+	npm --prefix web run build
