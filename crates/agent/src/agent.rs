@@ -1,4 +1,4 @@
-use std::sync::Arc;
+use std::{path::PathBuf, sync::Arc};
 
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
@@ -24,6 +24,8 @@ pub struct Agent {
     pub(crate) sub_agents: Vec<SubAgent>,
     pub(crate) mcp: Mcp,
     pub(crate) reply_schema: Option<Value>,
+    pub(crate) check_replies: bool,
+    pub(crate) autosave: Option<PathBuf>,
     pub(crate) max_turns: usize,
     pub(crate) max_depth: usize,
     pub(crate) context_tokens: usize,
@@ -57,6 +59,8 @@ impl Agent {
             sub_agents: Vec::new(),
             mcp: Mcp::default(),
             reply_schema: None,
+            check_replies: true,
+            autosave: None,
             max_turns: 100,
             max_depth: 2,
             context_tokens: 128_000,
@@ -78,7 +82,8 @@ impl Agent {
         self
     }
 
-    /// Works in a folder: adds the [coding tools](tools::coding) and the [project's skills](Skills::project).
+    /// Works in a folder: adds the [coding tools](tools::coding), the [project's skills](Skills::project), and the
+    /// instructions in its `AGENTS.md` and `CLAUDE.md`.
     pub fn workspace(mut self, workspace: Workspace) -> Self {
         self.skills = Skills::project(workspace.root()).merge(self.skills);
         let coding = tools::coding(&workspace).into_iter().map(|tool| Arc::new(tool) as Arc<dyn Tool>);
@@ -129,6 +134,18 @@ impl Agent {
         self
     }
 
+    /// Takes any JSON object as fitting the reply schema, for a caller that validates replies itself.
+    pub fn unchecked_replies(mut self) -> Self {
+        self.check_replies = false;
+        self
+    }
+
+    /// [Saves](Conversation::save) the conversation after every turn, so that it survives a crash.
+    pub fn autosave(mut self, path: impl Into<PathBuf>) -> Self {
+        self.autosave = Some(path.into());
+        self
+    }
+
     /// Bounds the model's replies in one run (default 100). Each sub-agent counts its own.
     pub fn max_turns(mut self, turns: usize) -> Self {
         self.max_turns = turns;
@@ -174,7 +191,7 @@ impl Agent {
     pub async fn resume(&self, conversation: &mut Conversation, prompt: &str) -> Result<Outcome> {
         let run = self.start().await?;
         let outcome = self.unless_cancelled(run.converse(conversation, prompt)).await;
-        conversation.close_open_calls();
+        run.checkpoint(conversation);
         outcome
     }
 

@@ -17,7 +17,8 @@ pub fn estimate_tokens(messages: &[Message]) -> usize {
     let bytes = |message: &Message| {
         message.text().len() + message.calls().iter().map(|call| call.name.len() + call.arguments.len()).sum::<usize>()
     };
-    messages.iter().map(|message| tokens_in(bytes(message)) + 4).sum()
+    let overhead = |message: &Message| if matches!(message, Message::Image { .. }) { 1500 } else { 4 };
+    messages.iter().map(|message| tokens_in(bytes(message)) + overhead(message)).sum()
 }
 
 pub(crate) fn tokens_in(bytes: usize) -> usize {
@@ -173,7 +174,7 @@ impl Writer<'_> {
 fn render(messages: &[Message]) -> String {
     let entry = |message: &Message| {
         let speaker = match message {
-            Message::Contract { .. } | Message::User { .. } => "user",
+            Message::Contract { .. } | Message::User { .. } | Message::Image { .. } => "user",
             Message::Assistant { .. } => "agent",
             Message::Tool { is_error: false, .. } => "result",
             Message::Tool { is_error: true, .. } => "failure",

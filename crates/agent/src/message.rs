@@ -1,5 +1,6 @@
 use std::{io::Write, ops::AddAssign, path::Path};
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
 
 use crate::{Error, Result};
@@ -17,6 +18,13 @@ pub enum Message {
     User {
         /// What was said.
         text: String,
+    },
+    /// A picture from the user; see [`Message::image`].
+    Image {
+        /// Such as `image/png`.
+        media_type: String,
+        /// The file, in base64.
+        data: String,
     },
     /// A reply from the model.
     Assistant {
@@ -58,14 +66,33 @@ impl Message {
         Self::Assistant { text: text.into(), calls: Vec::new(), reasoning: String::new() }
     }
 
+    /// The PNG, JPEG, GIF or WebP file at `path`, of at most 5 MB.
+    pub fn image(path: &Path) -> Result<Self> {
+        let fail = |cause: &dyn std::fmt::Display| Error::at(path.display(), cause);
+        if path.metadata().map_err(|error| fail(&error))?.len() > 5_000_000 {
+            return Err(fail(&"the image is over the limit of 5 MB"));
+        }
+        let bytes = std::fs::read(path).map_err(|error| fail(&error))?;
+        let kind = match bytes[..] {
+            [0x89, b'P', b'N', b'G', ..] => "png",
+            [0xff, 0xd8, ..] => "jpeg",
+            [b'G', b'I', b'F', ..] => "gif",
+            [b'R', b'I', b'F', b'F', ..] => "webp",
+            _ => return Err(fail(&"not a PNG, JPEG, GIF or WebP image")),
+        };
+        Ok(Self::Image { media_type: format!("image/{kind}"), data: BASE64_STANDARD.encode(bytes) })
+    }
+
     /// The message's text.
     pub fn text(&self) -> &str {
-        let (Self::Contract { text }
-        | Self::User { text }
-        | Self::Assistant { text, .. }
-        | Self::Tool { text, .. }
-        | Self::Summary { text, .. }) = self;
-        text
+        match self {
+            Self::Image { .. } => "[an image]",
+            Self::Contract { text }
+            | Self::User { text }
+            | Self::Assistant { text, .. }
+            | Self::Tool { text, .. }
+            | Self::Summary { text, .. } => text,
+        }
     }
 
     /// The tools that the message calls.

@@ -156,7 +156,7 @@ impl Agent {
             Ok(PlanOutcome { steps, outcome: run.converse(conversation, prompt).await? })
         };
         let outcome = self.unless_cancelled(work).await;
-        conversation.close_open_calls();
+        run.checkpoint(conversation);
         outcome
     }
 

@@ -47,10 +47,14 @@ impl Run {
 
     pub(crate) async fn converse(&self, conversation: &mut Conversation, prompt: &str) -> Result<Outcome> {
         conversation.close_open_calls();
-        let messages = &mut conversation.messages;
-        messages.push(Message::Contract { text: prompt.into() });
+        conversation.messages.push(Message::Contract { text: prompt.into() });
+        let any_object = serde_json::json!({"type": "object"});
+        let shape =
+            self.agent.reply_schema.as_ref().map(|full| if self.agent.check_replies { full } else { &any_object });
         let mut repairs = 0;
         for _ in 0..self.agent.max_turns {
+            self.checkpoint(conversation);
+            let messages = &mut conversation.messages;
             let Reply { text, calls, reasoning, truncated, .. } = self.ask(messages, repairs > 0).await?;
             if !text.trim().is_empty() {
                 self.emit(EventKind::Text(&text));
@@ -63,11 +67,12 @@ impl Run {
                 self.call_all(&calls, messages).await;
                 continue;
             }
-            match self.agent.reply_schema.as_ref().map(|schema| schema::parse_reply(schema, &text)).transpose() {
+            match shape.map(|shape| schema::parse_reply(shape, &text)).transpose() {
                 Ok(structured) => return Ok(Outcome { text, structured, usage: self.usage() }),
                 Err(problem) if repairs == MAX_REPAIRS => return Err(Error::InvalidReply { problem, text }),
                 Err(problem) => {
                     repairs += 1;
+                    self.emit(EventKind::Notice(&format!("asking for the reply again: {problem}")));
                     messages.push(Message::user(format!("That cannot be used: {problem}. Reply with only the JSON.")));
                 }
             }
@@ -139,6 +144,14 @@ impl Run {
         tracing::info!(parent: &span, tool = call.name, is_error, bytes = text.len(), "tool call");
         self.emit(EventKind::ToolResult { call, text, is_error });
         result
+    }
+
+    /// Leaves `conversation` fit to be resumed, and saves it if the agent is set to.
+    pub(crate) fn checkpoint(&self, conversation: &mut Conversation) {
+        conversation.close_open_calls();
+        if let Some(Err(error)) = self.agent.autosave.as_ref().map(|path| conversation.save(path)) {
+            self.emit(EventKind::Notice(&format!("the conversation was not saved: {error}")));
+        }
     }
 
     pub(crate) fn emit(&self, kind: EventKind<'_>) {

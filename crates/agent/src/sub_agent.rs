@@ -75,7 +75,7 @@ impl Tool for SubAgent {
         if caller.lineage.len() >= agent.max_depth {
             return Err(format!("sub-agents nest at most {} deep; do this part yourself", agent.max_depth));
         }
-        agent.reply_schema = None;
+        (agent.reply_schema, agent.autosave) = (None, None);
         agent.system = self.system.clone().unwrap_or(agent.system);
         agent.mcp = self.mcp.clone().unwrap_or(agent.mcp);
         agent.use_lone_skill |= self.skills.is_some();

@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 use serde_json::Value;
 
 use crate::{
-    Agent, Result, Skill, Tool, ToolCall, ToolFilter, schema,
+    Agent, Result, Skill, Tool, ToolCall, ToolFilter, Workspace, schema,
     skills::{self, Active},
 };
 
@@ -13,6 +13,8 @@ pub(crate) struct Toolbox {
     /// The agent's own tools, its MCP servers' and its sub-agents.
     tools: Vec<Arc<dyn Tool>>,
     pub skills: Vec<Skill>,
+    /// The working folder's part of the system prompt.
+    briefing: Option<String>,
     /// Offered until a skill is in use.
     chooser: Option<Arc<dyn Tool>>,
     /// A run uses one skill at most, so that choosing another cannot lift the first one's limits.
@@ -37,7 +39,8 @@ impl Toolbox {
             [skill] if agent.use_lone_skill => (OnceLock::from(Active::new(skill)), None),
             several => (OnceLock::new(), Some(skills::chooser(several))),
         };
-        Ok((Self { tools, skills: found.skills, chooser, active }, notices))
+        let briefing = agent.workspace.as_ref().map(Workspace::briefing);
+        Ok((Self { tools, skills: found.skills, briefing, chooser, active }, notices))
     }
 
     /// The skill in use.
@@ -97,10 +100,7 @@ impl Toolbox {
 
     pub fn system_prompt(&self, agent: &Agent, offered: &[Arc<dyn Tool>]) -> String {
         let mut parts = vec![agent.system.clone()];
-        parts.extend(agent.workspace.iter().map(|workspace| {
-            let access = if workspace.is_read_only() { ", which is read-only" } else { "" };
-            format!("The working folder is {}{access}.", workspace.root().display())
-        }));
+        parts.extend(self.briefing.clone());
         parts.extend(offered.iter().filter_map(|tool| tool.hint().map(String::from)));
         parts.extend(self.active.get().map(|active| active.prompt.clone()));
         parts.extend(agent.reply_schema.iter().map(|schema| {

@@ -8,13 +8,16 @@ use std::{
 
 use muster_host::{
     env::Env,
-    process::{Captured, Command},
+    process::{Captured, Command, Handle},
     sandbox::{self, Policy, Sandbox},
 };
 use rustix::fs::{Mode, OFlags};
 use tokio::io::AsyncReadExt;
 
-use crate::{Error, Result, ToolResult, text::MAX_OUTPUT};
+use crate::{
+    Error, Result, ToolResult,
+    text::{MAX_OUTPUT, clip},
+};
 
 const MAX_FILE: u64 = 32 << 20;
 
@@ -29,6 +32,7 @@ pub struct Workspace {
     readable: Vec<PathBuf>,
     policy: Option<Policy>,
     env: Env,
+    on_process: Option<Arc<dyn Fn(Handle) + Send + Sync>>,
     shared: Arc<Shared>,
 }
 
@@ -60,7 +64,15 @@ impl Workspace {
     pub fn new(root: impl AsRef<Path>) -> Result<Self> {
         let root = root.as_ref().canonicalize().map_err(|error| Error::at(root.as_ref().display(), error))?;
         let policy = Some(Policy::default());
-        Ok(Self { root, read_only: false, readable: Vec::new(), policy, env: Env::new(), shared: Arc::default() })
+        Ok(Self {
+            root,
+            read_only: false,
+            readable: Vec::new(),
+            policy,
+            env: Env::new(),
+            on_process: None,
+            shared: Arc::default(),
+        })
     }
 
     /// Lets neither file tools nor commands write in the folder.
@@ -87,6 +99,12 @@ impl Workspace {
         self
     }
 
+    /// Calls `listener` with each command that starts, so that a caller can watch it or wait for its end.
+    pub fn on_process(mut self, listener: impl Fn(Handle) + Send + Sync + 'static) -> Self {
+        self.on_process = Some(Arc::new(listener));
+        self
+    }
+
     /// The folder, absolute and free of links.
     pub fn root(&self) -> &Path {
         &self.root
@@ -95,6 +113,20 @@ impl Workspace {
     /// Whether the folder is [read-only](Self::read_only).
     pub fn is_read_only(&self) -> bool {
         self.read_only
+    }
+
+    /// What a model is told about the folder, with the project's own instructions for agents.
+    pub(crate) fn briefing(&self) -> String {
+        let access = if self.read_only { ", which is read-only" } else { "" };
+        let mut briefing = format!("The working folder is {}{access}.", self.root.display());
+        for name in ["AGENTS.md", "CLAUDE.md"] {
+            let text = self.read(Path::new(name)).ok().and_then(|bytes| muster_formats::read::text(name, &bytes).ok());
+            // One is often a link to the other.
+            if let Some(text) = text.map(|text| clip(text.trim(), MAX_OUTPUT)).filter(|text| !briefing.contains(text)) {
+                briefing += &format!("\n\nThe project's {name}:\n\n{text}");
+            }
+        }
+        briefing
     }
 
     /// Held from reading a file to writing it back, so that parallel agents do not lose each other's edits.
@@ -171,6 +203,7 @@ impl Workspace {
     /// Runs `job` to its end or its timeout. Either way, and if the future is dropped, none of its processes is left.
     pub(crate) async fn run(&self, job: Job) -> ToolResult {
         let mut child = self.command(&job)?.merge_stderr().spawn().await.map_err(|error| error.to_string())?;
+        self.on_process.iter().for_each(|listener| listener(child.handle()));
         child.feed(job.stdin);
         let mut stdout = child.stdout.take().ok_or("the command has no output pipe")?;
         let mut output = Captured::new(MAX_OUTPUT - 1000);

@@ -35,6 +35,8 @@ fn messages(history: &[Message]) -> Vec<Value> {
         let mut blocks = Vec::new();
         if let Message::Tool { call_id, text, is_error } = message {
             blocks.push(json!({"type": "tool_result", "tool_use_id": call_id, "content": text, "is_error": is_error}));
+        } else if let Message::Image { media_type, data } = message {
+            blocks.push(json!({"type": "image", "source": {"type": "base64", "media_type": media_type, "data": data}}));
         } else if !message.text().trim().is_empty() {
             blocks.push(json!({"type": "text", "text": message.wire_text()}));
         }

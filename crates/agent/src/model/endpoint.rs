@@ -59,6 +59,7 @@ pub struct Endpoint {
     model: String,
     api_key: Option<String>,
     max_output_tokens: Option<u32>,
+    effort: Option<String>,
     retries: usize,
     client: OnceLock<reqwest::Client>,
 }
@@ -75,7 +76,16 @@ impl Endpoint {
         };
         url.set_path(&path);
         let model = model.into();
-        Ok(Self { api, url, model, api_key: None, max_output_tokens: None, retries: 5, client: OnceLock::new() })
+        Ok(Self {
+            api,
+            url,
+            model,
+            api_key: None,
+            max_output_tokens: None,
+            effort: None,
+            retries: 5,
+            client: OnceLock::new(),
+        })
     }
 
     /// The model named by `OPENAI_API_MODEL`, at `OPENAI_API_BASE` (default: OpenAI), with `OPENAI_API_KEY` if set.
@@ -100,15 +110,16 @@ impl Endpoint {
         self
     }
 
+    /// Asks an OpenAI-compatible endpoint for this reasoning effort, such as `high`, if its model has the setting.
+    pub fn effort(mut self, effort: impl Into<String>) -> Self {
+        self.effort = Some(effort.into());
+        self
+    }
+
     /// How often a rate limit, a server's fault or a cut stream is retried (default 5).
     pub fn retries(mut self, retries: usize) -> Self {
         self.retries = retries;
         self
-    }
-
-    /// The configured model's name.
-    pub fn model(&self) -> &str {
-        &self.model
     }
 
     async fn send_with_retries(&self, body: &Value, on_text: &OnText<'_>) -> Result<Reply, ModelError> {
@@ -215,6 +226,9 @@ impl Model for Endpoint {
             Api::OpenAi => openai::body(model, request, self.max_output_tokens),
             Api::Anthropic => anthropic::body(model, request, self.max_output_tokens),
         };
+        if let (Api::OpenAi, Some(effort)) = (self.api, &self.effort) {
+            body["reasoning_effort"] = effort.as_str().into();
+        }
         // Each arm removes its own cause, so the loop ends.
         loop {
             let error = match self.send_with_retries(&body, on_text).await {

@@ -27,9 +27,15 @@ pub(super) fn body(model: &str, request: Request<'_>, max_output_tokens: Option<
 ///
 /// Compatible servers differ in these: DeepSeek takes no `json_schema`, and OpenAI's reasoning models no `max_tokens`.
 pub(super) fn adapt(body: &mut Value, complaint: &str) -> bool {
+    let messages = body["messages"].as_array_mut().into_iter().flatten();
+    let mut images: Vec<_> = messages.map(|message| &mut message["content"]).filter(|parts| parts.is_array()).collect();
+    if !images.is_empty() && ["image", "multimodal"].iter().any(|word| complaint.contains(word)) {
+        images.iter_mut().for_each(|content| **content = "[an image, which this model cannot see]".into());
+        return true;
+    }
     let Some(fields) = body.as_object_mut() else { return false };
     let mut refused = |name: &str| complaint.contains(name).then(|| fields.remove(name)).flatten();
-    if refused("response_format").is_some() || refused("stream_options").is_some() {
+    if ["response_format", "stream_options", "reasoning_effort"].into_iter().any(|name| refused(name).is_some()) {
         return true;
     }
     refused("max_tokens").map(|tokens| fields.insert("max_completion_tokens".into(), tokens)).is_some()
@@ -54,6 +60,10 @@ fn message(message: &Message) -> Value {
         Message::Tool { call_id, text, is_error } => {
             let content = if *is_error { format!("Error: {text}") } else { text.clone() };
             json!({"role": "tool", "tool_call_id": call_id, "content": content})
+        }
+        Message::Image { media_type, data } => {
+            let image = json!({"type": "image_url", "image_url": {"url": format!("data:{media_type};base64,{data}")}});
+            json!({"role": "user", "content": [image]})
         }
         other => json!({"role": "user", "content": other.wire_text()}),
     }

@@ -19,7 +19,7 @@ pub(super) type Tree = BTreeMap<String, Vec<u8>>;
 #[derive(Clone)]
 pub(super) enum Files {
     /// A workspace, since it keeps reads inside the folder.
-    Folder(Workspace),
+    Folder(Arc<Workspace>),
     Memory(Arc<Tree>),
 }
 

@@ -70,7 +70,12 @@ impl Skill {
     pub(super) fn in_folder(main: &Path) -> Result<Self> {
         let folder = main.parent().unwrap_or(main);
         let name = |path: &Path| path.file_name().unwrap_or_default().to_string_lossy().into_owned();
-        Self::read(&main.display().to_string(), &name(folder), name(main), Files::Folder(Workspace::new(folder)?))
+        Self::read(
+            &main.display().to_string(),
+            &name(folder),
+            name(main),
+            Files::Folder(Workspace::new(folder)?.into()),
+        )
     }
 
     /// `label` names the file `main` in errors.

@@ -11,7 +11,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use url::{Host, Url};
 
-use super::{FnTool, ToolResult, object};
+use super::{FnTool, ToolResult, filter::wildcard, object};
 use crate::http;
 
 const MAX_BODY: usize = 2 << 20;
@@ -21,17 +21,35 @@ const MAX_REDIRECTS: usize = 5;
 #[derive(Debug, Clone, Default)]
 pub struct AddressPolicy {
     allowed: Vec<String>,
+    /// The names whose public addresses may be reached; `None` for all.
+    public: Option<Vec<String>>,
 }
 
 impl AddressPolicy {
     /// Also allows these hosts, whatever they resolve to. Each is `host`, `host:port`, or `*` for all.
     pub fn allowing(hosts: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
-        Self { allowed: hosts.into_iter().map(|host| host.as_ref().trim().to_lowercase()).collect() }
+        Self { allowed: lower(hosts), public: None }
+    }
+
+    /// Narrows the public addresses to those of these hosts, written in the same way, or as `*.example.com`.
+    pub fn public_only_to(mut self, hosts: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+        self.public = Some(lower(hosts));
+        self
     }
 
     /// The addresses of `url`'s host, or a refusal if any is not allowed. Nothing connects to them.
     pub async fn resolve(&self, url: &Url) -> Result<Vec<SocketAddr>, String> {
         let (host, port) = url.host().zip(url.port_or_known_default()).ok_or("the URL has no host")?;
+        let names = [host.to_string(), format!("{host}:{port}")];
+        let among =
+            |patterns: &[String]| patterns.iter().any(|pattern| names.iter().any(|name| wildcard(pattern, name)));
+        let listed = among(&self.allowed);
+        if let Some(hosts) = self.public.as_ref().filter(|hosts| !listed && !among(hosts)) {
+            return Err(format!(
+                "refused: only these hosts may be reached: {}",
+                [&self.allowed[..], hosts].concat().join(", ")
+            ));
+        }
         let addresses: Vec<SocketAddr> = match host {
             Host::Ipv4(address) => vec![(address, port).into()],
             Host::Ipv6(address) => vec![(address, port).into()],
@@ -39,8 +57,6 @@ impl AddressPolicy {
                 tokio::net::lookup_host((name, port)).await.map_err(|error| format!("{name}: {error}"))?.collect()
             }
         };
-        let listed =
-            ["*".into(), host.to_string(), format!("{host}:{port}")].iter().any(|one| self.allowed.contains(one));
         match addresses.iter().find(|address| !listed && !is_public(address.ip())) {
             Some(address) => Err(format!(
                 "refused: {} is a loopback, private or link-local address, and {host} is not an allowed host",
@@ -49,6 +65,10 @@ impl AddressPolicy {
             None => Ok(addresses),
         }
     }
+}
+
+fn lower(hosts: impl IntoIterator<Item = impl AsRef<str>>) -> Vec<String> {
+    hosts.into_iter().map(|host| host.as_ref().trim().to_lowercase()).collect()
 }
 
 fn is_public(address: IpAddr) -> bool {
@@ -236,6 +256,9 @@ mod tests {
         let listed = AddressPolicy::allowing(["10.1.2.3", "LocalHost:8080"]);
         assert!(passes(&listed, "10.1.2.3:9").await && passes(&listed, "localhost:8080").await);
         assert!(!passes(&listed, "10.1.2.4").await && !passes(&listed, "localhost:8081").await);
+        let narrow = listed.public_only_to(["172.32.0.1", "10.1.2.4"]);
+        assert!(passes(&narrow, "172.32.0.1").await && passes(&narrow, "10.1.2.3").await);
+        assert!(!passes(&narrow, "172.32.0.2").await && !passes(&narrow, "10.1.2.4").await);
     }
 
     #[test]
