@@ -2,3 +2,4 @@
 
 pub mod config;
 pub mod roles;
+pub mod runtime;

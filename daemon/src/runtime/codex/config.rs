@@ -1,0 +1,128 @@
+//! The settings that one turn lays over the person's `config.toml`.
+
+use std::path::Path;
+
+use muster_formats::redact::is_secret_variable;
+use muster_host::env::Env;
+use muster_protocol::McpServer;
+use serde_json::{Map, Value, json};
+
+use crate::runtime::Turn;
+use crate::runtime::network::Reach;
+
+#[derive(Default)]
+pub(super) struct Overrides {
+    settings: Vec<(&'static str, Value)>,
+    /// Secrets for MCP servers, which other users could read if they were arguments.
+    pub env: Env,
+    pub notices: Vec<String>,
+}
+
+impl Overrides {
+    pub fn arguments(&self) -> Vec<String> {
+        self.settings.iter().flat_map(|(key, value)| ["-c".into(), format!("{key}={}", inline_toml(value))]).collect()
+    }
+
+    fn server(&mut self, name: &str, server: &McpServer) -> Option<Value> {
+        if server.transport.as_deref() == Some("sse") {
+            self.notices.push(format!("The MCP server {name} is left out: Codex does not speak the SSE transport."));
+            return None;
+        }
+        let mut table = json!({"default_tools_approval_mode": "approve"});
+        if let Some(url) = &server.url {
+            table["url"] = url.as_str().into();
+            for (header, value) in &server.headers {
+                let variable = format!("MUSTER_MCP_HEADER_{}", self.env.len());
+                table["env_http_headers"][header] = variable.as_str().into();
+                self.env.insert(variable, value.clone());
+            }
+            return Some(table);
+        }
+        let (secret, plain): (Env, Env) = server.env.clone().into_iter().partition(|(name, value)| {
+            let is_free = self.env.get(name).is_none_or(|set| set == value);
+            is_secret_variable(name, value) && is_free && !name.starts_with("OPENAI_") && !name.starts_with("CODEX_")
+        });
+        table["command"] = server.command.as_deref()?.into();
+        table["args"] = json!(server.args);
+        table["env"] = json!(plain);
+        table["env_vars"] = secret.keys().cloned().collect();
+        self.env.extend(secret);
+        Some(table)
+    }
+}
+
+/// A worktree shares the trust that the person gave its repository, and an agent can write this folder.
+fn has_own_config(folder: &Path) -> bool {
+    folder.join(".codex").symlink_metadata().is_ok()
+}
+
+/// Codex reads CLAUDE.md only where there is no AGENTS.md, and neither in a folder that it does not trust.
+pub(super) fn missed_files(folder: &Path) -> &'static [&'static str] {
+    let [agents, claude] = ["AGENTS.md", "CLAUDE.md"].map(|name| folder.join(name).canonicalize().ok());
+    match agents {
+        _ if has_own_config(folder) => &["AGENTS.md", "CLAUDE.md"],
+        Some(_) if agents != claude => &["CLAUDE.md"],
+        _ => &[],
+    }
+}
+
+pub(super) fn overrides(turn: &Turn, instructions: String, mut secrets: Vec<String>) -> Overrides {
+    let mut overrides = Overrides::default();
+    let servers: Map<String, Value> =
+        turn.mcp.iter().filter_map(|(name, server)| Some((name.clone(), overrides.server(name, server)?))).collect();
+    secrets.extend(overrides.env.keys().cloned());
+    let (network, is_proxied) = network(&Reach::of(turn));
+    overrides.settings = vec![
+        ("approval_policy", json!("never")),
+        ("default_permissions", json!("muster")),
+        ("permissions.muster", json!({"filesystem": filesystem(turn), "network": network})),
+        ("features.network_proxy", json!(is_proxied)),
+        ("features.hooks", json!(false)),
+        ("features.memories", json!(false)),
+        // Otherwise it waits for ever for a model that it cannot reach.
+        ("features.unbounded_connection_retries", json!(false)),
+        ("notify", json!([])),
+        // A login shell would replace the goal's PATH.
+        ("allow_login_shell", json!(false)),
+        ("shell_environment_policy.inherit", json!("all")),
+        ("shell_environment_policy.exclude", json!(secrets)),
+        ("project_doc_fallback_filenames", json!(["CLAUDE.md"])),
+    ];
+    let distrust = json!({turn.folder.to_string_lossy(): {"trust_level": "untrusted"}});
+    let optional = [
+        ("projects", has_own_config(&turn.folder).then_some(distrust)),
+        ("mcp_servers", (!servers.is_empty()).then(|| servers.into())),
+        ("developer_instructions", (!instructions.is_empty()).then(|| instructions.into())),
+        ("model_reasoning_effort", turn.effort.as_deref().map(Value::from)),
+    ];
+    overrides.settings.extend(optional.into_iter().filter_map(|(key, value)| Some((key, value?))));
+    overrides
+}
+
+/// Everything can be read but what is hidden; the most specific entry wins.
+fn filesystem(turn: &Turn) -> Value {
+    let policy = crate::runtime::common::hide_logins(turn.access());
+    let mut entries = json!({":root": "read"});
+    for (paths, access) in [(&policy.hidden, "deny"), (&policy.read, "read"), (&policy.write, "write")] {
+        for path in paths.iter().filter(|path| path.exists()) {
+            entries[path.to_string_lossy().as_ref()] = access.into();
+        }
+    }
+    entries
+}
+
+/// The profile's network, and whether it needs the proxy, which alone enforces a list of hosts. Behind the proxy
+/// commands have a loopback of their own, so a turn that needs a port of the real one goes without it.
+fn network(reach: &Reach) -> (Value, bool) {
+    match reach {
+        Reach::Only { hosts, ports } if ports.is_empty() => {
+            let domains: Value = hosts.iter().map(|host| (host.clone(), "allow")).collect();
+            (json!({"enabled": true, "allow_local_binding": true, "domains": domains}), true)
+        }
+        _ => (json!({"enabled": true}), false),
+    }
+}
+
+fn inline_toml(value: &Value) -> String {
+    toml::Value::try_from(value).map(|value| value.to_string()).unwrap_or_default()
+}

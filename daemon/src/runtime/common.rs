@@ -1,0 +1,40 @@
+//! Small things that several adapters need.
+
+use std::path::Path;
+
+use muster_host::sandbox::Policy;
+use muster_protocol::Usage;
+
+use super::{claude, codex};
+
+/// `policy`, with the agent CLIs' logins out of their commands' reach.
+pub(super) fn hide_logins(policy: Policy) -> Policy {
+    let home = Path::new(muster_host::env::inherited().get("HOME").map_or("/", String::as_str));
+    policy.hide(claude::credentials(home)).hide(codex::credentials(home))
+}
+
+/// What a conversation's running `total` has grown by since `counted`.
+pub(super) fn since(total: Usage, counted: Usage) -> Usage {
+    Usage {
+        input_tokens: total.input_tokens.saturating_sub(counted.input_tokens),
+        cached_tokens: total.cached_tokens.saturating_sub(counted.cached_tokens),
+        output_tokens: total.output_tokens.saturating_sub(counted.output_tokens),
+        cost_usd: total.cost_usd.map(|cost| (cost - counted.cost_usd.unwrap_or(0.0)).max(0.0)),
+        ..total
+    }
+}
+
+/// An agent CLI takes a prompt that starts with a slash for one of its own commands, such as `/clear`.
+pub(super) fn not_a_command(prompt: &str) -> String {
+    if prompt.trim_start().starts_with('/') { format!("The task:\n\n{prompt}") } else { prompt.into() }
+}
+
+/// An image's media type, from its first bytes: the file may have no extension.
+pub(super) fn image_type(bytes: &[u8]) -> &'static str {
+    match bytes {
+        [0xff, 0xd8, ..] => "image/jpeg",
+        [b'G', b'I', b'F', ..] => "image/gif",
+        [b'R', b'I', b'F', b'F', ..] => "image/webp",
+        _ => "image/png",
+    }
+}
