@@ -1,5 +1,7 @@
 //! Muster's worker.
 
 pub mod config;
+pub mod project;
 pub mod roles;
 pub mod runtime;
+pub mod workspace;

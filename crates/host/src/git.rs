@@ -13,7 +13,7 @@ use tokio::io::AsyncWriteExt;
 pub const MINIMUM_VERSION: (u32, u32) = (2, 43);
 
 /// These override the person's configuration: nothing may run, prompt, or be lost in a crash.
-const SETTINGS: [&str; 11] = [
+const SETTINGS: [&str; 13] = [
     "core.hooksPath=/dev/null",
     "core.fsmonitor=false",
     "core.fsync=committed,reference",
@@ -25,6 +25,18 @@ const SETTINGS: [&str; 11] = [
     "maintenance.auto=false",
     "submodule.recurse=false",
     "color.ui=false",
+    "core.filesRefLockTimeout=5000",
+    "core.packedRefsTimeout=5000",
+];
+
+/// For Muster's own worktrees, whose index is rewritten often and must notice every change.
+const WORKTREE_SETTINGS: [&str; 6] = [
+    "index.skipHash=true",
+    "core.ignoreStat=false",
+    "core.splitIndex=false",
+    "core.safecrlf=false",
+    "core.logAllRefUpdates=false",
+    "checkout.workers=0",
 ];
 
 /// Set when Muster is started from a git hook or alias; they would point every command at the wrong repository.
@@ -72,17 +84,23 @@ pub fn top_level(folder: &Path) -> Result<PathBuf, GitError> {
 pub struct Git {
     folder: PathBuf,
     git_dir: Option<PathBuf>,
+    index: Option<PathBuf>,
 }
 
 impl Git {
     /// Runs in `folder` and lets git find the repository. Only for folders that no agent can write.
     pub fn new(folder: impl Into<PathBuf>) -> Self {
-        Self { folder: folder.into(), git_dir: None }
+        Self { folder: folder.into(), git_dir: None, index: None }
     }
 
     /// Runs in `work_tree` with this git folder, whatever the `.git` there says.
     pub fn pinned(git_dir: impl Into<PathBuf>, work_tree: impl Into<PathBuf>) -> Self {
-        Self { folder: work_tree.into(), git_dir: Some(git_dir.into()) }
+        Self { folder: work_tree.into(), git_dir: Some(git_dir.into()), index: None }
+    }
+
+    /// Uses the index file at `path`, and leaves the checkout's own alone.
+    pub fn with_index(self, path: PathBuf) -> Self {
+        Self { index: Some(path), ..self }
     }
 
     /// Opens the repository for reading.
@@ -115,7 +133,9 @@ impl Git {
         ]);
         if let Some(git_dir) = &self.git_dir {
             command.env("GIT_DIR", git_dir).env("GIT_WORK_TREE", &self.folder);
+            command.args(WORKTREE_SETTINGS.iter().flat_map(|setting| ["-c", setting]));
         }
+        command.envs(self.index.iter().map(|index| ("GIT_INDEX_FILE", index)));
         command.args(SETTINGS.iter().flat_map(|setting| ["-c", setting]));
         if ["commit", "commit-tree", "merge", "rebase", "cherry-pick", "pull", "tag", "var"].contains(&name.as_str()) {
             command.args(self.missing_identity().iter().flat_map(|setting| ["-c", setting]));
