@@ -1,0 +1,116 @@
+//! Follows a goal to its end: a live tree and questions on a terminal, and silence in a pipe.
+
+mod ask;
+mod watch;
+
+use std::collections::HashSet;
+use std::process::ExitCode;
+
+use muster_protocol::{Goal, GoalStatus};
+
+use crate::client::{Client, is_settled};
+use crate::exit;
+use crate::ui::prompt::Prompt;
+use crate::ui::text::short;
+use crate::ui::{self, command};
+
+pub use self::ask::edit_plan;
+
+/// Prints the goal when it has ended or needs a person who is not there. Ctrl-C only stops the watching.
+pub async fn to_end(client: &Client, goal: Goal, json: bool) -> anyhow::Result<ExitCode> {
+    let id = goal.head.id.clone();
+    let mut told = Told::default();
+    note!("{}", ui::goal::heading(&goal.head));
+    told.notices(&goal);
+    let followed = async {
+        match Prompt::open() {
+            Some(prompt) => attend(client, goal, prompt, &mut told).await,
+            None if is_settled(&goal) => Ok(Some(goal)),
+            None => Ok(Some(client.settled(&id).await?)),
+        }
+    };
+    let ended = tokio::select! {
+        goal = followed => goal?,
+        _ = tokio::signal::ctrl_c() => None,
+    };
+    let Some(goal) = ended else {
+        let [wait, cancel] = ["wait", "cancel"].map(|verb| command(format!("muster {verb} {}", short(&id))));
+        note!("\nDetached; the goal goes on. {wait} watches it again, and {cancel} ends it.");
+        if json {
+            ui::json(&client.goal(&id).await?);
+        }
+        return Ok(exit::NOT_DONE);
+    };
+
+    told.notices(&goal);
+    if json && goal.head.status != GoalStatus::Completed {
+        note!("{}", ui::goal::report(&goal));
+    }
+    ui::result(json, &goal, |goal| format!("\n{}", ui::goal::report(goal)))?;
+    Ok(match goal.head.status {
+        GoalStatus::Completed => exit::DONE,
+        status if status.is_finished() => exit::NOT_DONE,
+        _ => ExitCode::from(exit::NEEDS_PERSON),
+    })
+}
+
+/// What has been shown, so that nothing is said twice.
+#[derive(Default)]
+struct Told {
+    notices: HashSet<String>,
+    /// Needs that the person put off, or that are not for this prompt.
+    needs: HashSet<String>,
+}
+
+impl Told {
+    fn notices(&mut self, goal: &Goal) {
+        for notice in goal.notices.iter().filter(|notice| self.notices.insert((*notice).clone())) {
+            ui::write_message(&ui::goal::notice(notice));
+        }
+    }
+}
+
+/// `None` when the person leaves.
+async fn attend(client: &Client, goal: Goal, mut prompt: Prompt, told: &mut Told) -> anyhow::Result<Option<Goal>> {
+    let mut watch = watch::Watch::new(client, goal);
+    loop {
+        let is_new = |need: &&muster_protocol::Need| !told.needs.contains(&need.id);
+        let has_ended = |goal: &Goal| goal.head.status.is_finished() && is_settled(goal);
+        watch.show_until(|goal| has_ended(goal) || goal.needs.iter().any(|need| is_new(&need))).await?;
+        let goal = watch.refresh().await?.clone();
+        let Some(need) = goal.needs.iter().find(is_new) else {
+            if has_ended(&goal) {
+                return Ok(Some(goal));
+            }
+            continue;
+        };
+        told.notices(&goal);
+        let is_closed = |goal: &Goal| goal.needs.iter().all(|open| open.id != need.id);
+        let reply = tokio::select! {
+            reply = ask::about(&goal, need, &mut prompt) => reply,
+            closed = watch.until(is_closed) => {
+                closed?;
+                note!("\nThat was settled elsewhere.");
+                continue;
+            }
+        };
+        match reply {
+            ask::Reply::Leave => return Ok(None),
+            ask::Reply::Later => {
+                note!("Settle it with {}.", command(ui::goal::settle(need)));
+                told.needs.insert(need.id.clone());
+            }
+            ask::Reply::EditPlan => report_refusal(edit_plan(client, &goal, Some(&mut prompt)).await),
+            ask::Reply::Act(action) => report_refusal(client.act(&goal.head.id, &action).await.map_err(Into::into)),
+        }
+        watch.refresh().await?;
+    }
+}
+
+/// The need stays open, so the person is asked again.
+fn report_refusal(result: anyhow::Result<Goal>) {
+    match result {
+        Ok(_) => note!(""),
+        Err(error) => note!("{} {error:#}", ui::bad("error:")),
+    }
+}
