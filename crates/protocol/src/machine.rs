@@ -82,6 +82,12 @@ pub struct RuntimeConfig {
     pub api_key_env: Option<String>,
     #[serde(default)]
     pub max_turns: Option<u32>,
+    /// For `builtin`: the size of the model's context. Default 128,000.
+    #[serde(default)]
+    pub context_tokens: Option<u32>,
+    /// For `builtin`: the longest reply.
+    #[serde(default)]
+    pub max_output_tokens: Option<u32>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -59,7 +59,7 @@ impl Runtimes {
 }
 
 impl Runtime {
-    fn new(name: String, mut config: RuntimeConfig, home: &Home) -> Self {
+    pub(super) fn new(name: String, mut config: RuntimeConfig, home: &Home) -> Self {
         if config.command.is_empty() {
             config.command = match config.kind {
                 RuntimeKind::Claude | RuntimeKind::Codex => vec![config.kind.to_string()],
@@ -116,5 +116,7 @@ pub(super) fn plain(kind: RuntimeKind) -> RuntimeConfig {
         api: None,
         api_key_env: None,
         max_turns: None,
+        context_tokens: None,
+        max_output_tokens: None,
     }
 }

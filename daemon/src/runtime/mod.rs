@@ -3,7 +3,7 @@
 //! A runtime runs one turn and says what happened. Validating the reply, repair turns and retries are the caller's.
 
 mod acp;
-mod builtin;
+pub mod builtin;
 mod claude;
 mod codex;
 mod common;
@@ -169,9 +169,7 @@ impl Runtime {
             RuntimeKind::Claude => claude::inherited_env(),
             RuntimeKind::Codex => codex::inherited_env(&self.config),
             RuntimeKind::Acp => acp::inherited_env(&self.config),
-            RuntimeKind::Builtin => muster_host::env::matching(|name| {
-                name == self.config.api_key_env.as_deref().unwrap_or("OPENAI_API_KEY")
-            }),
+            RuntimeKind::Builtin => builtin::inherited_env(&self.config),
         };
         env.extend(self.config.env.clone());
         env
