@@ -4,7 +4,10 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::scalar::words;
-use crate::{Artifact, Budget, Check, Commit, Millis, Need, SubtaskKind, SubtaskSpec, Task, TaskKind, Usage, Verdict};
+use crate::{
+    Artifact, Budget, Check, Commit, Millis, Need, RouteChoice, SubtaskKind, SubtaskSpec, Task, TaskKind, Usage,
+    Verdict,
+};
 
 words! {
     GoalStatus {
@@ -210,6 +213,10 @@ pub struct GoalOptions {
     pub auto_accept: bool,
     /// Send work that keeps failing its checks to the stronger model. Default true.
     pub escalate: Option<bool>,
+    /// Where such work goes, in place of the machine's choice.
+    pub escalation: Option<RouteChoice>,
+    /// The only runtimes that the goal's tasks may use; all when empty.
+    pub runtimes: Vec<String>,
     /// The branch's whole name, in place of `muster/<slug>`.
     pub branch: Option<String>,
     /// Plan nothing: run the gates on this existing commit and deliver it.

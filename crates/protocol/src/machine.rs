@@ -110,7 +110,7 @@ pub struct Routing {
     pub escalate: Option<RouteChoice>,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema, utoipa::ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct RouteChoice {
     pub runtime: String,

@@ -117,6 +117,8 @@ pub struct AgentDemand {
     pub runtime: Option<String>,
     pub model: Option<String>,
     pub effort: Option<String>,
+    /// The runtimes that the goal may use; all when empty.
+    pub allowed: Vec<String>,
     /// The runtime that holds the conversation: first choice while it has quota.
     pub prefer: Option<String>,
     /// The authors' runtimes: a verifier takes another when there is one.
