@@ -9,6 +9,7 @@ mod inbox;
 mod logs;
 mod plan;
 mod reference;
+pub mod relay;
 mod roles;
 mod run;
 mod steer;
@@ -112,6 +113,8 @@ enum Operate {
 
 #[derive(Subcommand)]
 enum Tools {
+    /// Exchange mail and signed work orders with other machines, over git
+    Relay(relay::Args),
     /// Print the JSON Schema of a plan or configuration file
     Schema(reference::Schema),
     /// Print a shell's completion script
@@ -135,7 +138,7 @@ impl Cli {
                 Watch::Diff(args) => goals::diff(args, json).await,
                 Watch::Inbox(args) => inbox::inbox(args, json).await,
                 Watch::Stats(args) => usage::stats(args, json).await,
-                Watch::Advise(args) => usage::advise(args, json).await,
+                Watch::Advise(args) => usage::advise(args, crate::client::Client::connect()?, json).await,
             },
             Group::Join(command) => match command {
                 Join::Answer(args) => inbox::answer(args, json).await,
@@ -155,6 +158,7 @@ impl Cli {
                 Operate::Gc(args) => gc::gc(args, json).await,
             },
             Group::Tools(command) => match command {
+                Tools::Relay(args) => relay::run(args, json).await,
                 Tools::Schema(args) => reference::schema(args),
                 Tools::Completions(args) => reference::completions(args, json),
             },

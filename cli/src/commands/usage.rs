@@ -47,8 +47,7 @@ pub struct Advise {
     complexity: Option<Complexity>,
 }
 
-pub async fn advise(args: Advise, json: bool) -> anyhow::Result<ExitCode> {
-    let client = Client::connect()?;
+pub async fn advise(args: Advise, client: Client, json: bool) -> anyhow::Result<ExitCode> {
     let mut routes = BTreeMap::new();
     for complexity in
         args.complexity.map_or(vec![Complexity::Low, Complexity::Medium, Complexity::High], |one| vec![one])

@@ -79,6 +79,10 @@ impl Claim {
         Timestamp::from_second(self.expires.ceil() as i64).unwrap_or(Timestamp::MAX)
     }
 
+    pub fn is_on(&self, repo: &RepoKey) -> bool {
+        self.key == repo.folder
+    }
+
     /// Letter case is ignored, because another machine's file system may ignore it.
     fn may_overlap(&self, paths: &[String]) -> bool {
         let scope = |paths: &[String]| Scope::new(paths.iter().map(|path| path.to_lowercase()));
@@ -99,6 +103,11 @@ impl Store {
         self.claims_in(&repo.folder).filter(|claim| claim.expiry() > now).collect()
     }
 
+    /// The claims of others that keep `holder` from `paths`.
+    pub fn claims_against(&self, repo: &RepoKey, holder: &str, paths: &[String]) -> Vec<Claim> {
+        self.claims(repo).into_iter().filter(|claim| claim.holder != holder && claim.may_overlap(paths)).collect()
+    }
+
     /// Takes a claim, or returns the claims of others that are in its way.
     pub fn claim(
         &self,
@@ -108,9 +117,7 @@ impl Store {
         term: SignedDuration,
     ) -> Result<Result<Claim, Vec<Claim>>> {
         let paths = normal_paths(paths)?;
-        Scope::new(&paths).map_err(|error| Error::Invalid(error.to_string()))?;
-        let (own, others): (Vec<_>, Vec<_>) = self.claims(repo).into_iter().partition(|claim| claim.holder == holder);
-        let blocking: Vec<_> = others.into_iter().filter(|claim| claim.may_overlap(&paths)).collect();
+        let blocking = self.claims_against(repo, holder, &paths);
         if !blocking.is_empty() {
             self.audit(
                 "blocked",
@@ -121,7 +128,7 @@ impl Store {
         let now = Timestamp::now();
         let expiry = whole_seconds(now).checked_add(term).map_err(|_| Error::Invalid("the term is too long".into()))?;
         // Asking again for the same paths renews the claim.
-        let renewed = own.into_iter().find(|claim| claim.paths == paths);
+        let renewed = self.claims(repo).into_iter().find(|claim| claim.holder == holder && claim.paths == paths);
         let claim = Claim {
             schema: SCHEMA.into(),
             id: renewed.map_or_else(|| format!("c{}", names::new_id(now)), |claim| claim.id),

@@ -1,5 +1,6 @@
 //! A work order, and the outcome that answers it.
 
+use muster_formats::scope::Scope;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -185,7 +186,9 @@ pub(crate) fn normal_paths(paths: &[String]) -> Result<Vec<String>> {
         );
         Ok(parts.join("/") + if path.ends_with('/') { "/" } else { "" })
     };
-    paths.iter().map(normal).collect()
+    let paths = paths.iter().map(normal).collect::<Result<Vec<_>>>()?;
+    Scope::new(&paths).map_err(|error| Error::Invalid(error.to_string()))?;
+    Ok(paths)
 }
 
 #[cfg(test)]

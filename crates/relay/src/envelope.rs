@@ -128,11 +128,11 @@ impl Envelope {
         self.thread = Some(earlier.thread.as_ref().unwrap_or(&earlier.id).clone());
     }
 
-    /// Whether this is a note that only tells a worker what became of its mail.
+    /// Whether this is a note that only tells a worker what became of its work.
     pub fn only_informs(&self) -> bool {
         self.kind == Kind::Note
             && self.reply_to.is_some()
-            && ["accepted:", "rejected:", "refused:"].iter().any(|start| self.subject.starts_with(start))
+            && ["accepted:", "rejected:"].iter().any(|start| self.subject.starts_with(start))
     }
 
     /// Checks the message, signs it if there is a key, and fixes its bytes.

@@ -29,7 +29,7 @@ impl Store {
     }
 
     /// Writes this machine's heartbeat if it is due or its work changed.
-    pub fn beat(&self, agent: &str, running: &[&str], queued: &[&str]) -> Result<()> {
+    pub fn beat(&self, agent: &str, running: &[String], queued: &[String]) -> Result<()> {
         let (now, host) = (whole_seconds(Timestamp::now()), names::host());
         let name = format!("{agent}@{host}");
         let is_current = |beat: &Heartbeat| {

@@ -106,6 +106,11 @@ impl Mailbox {
         files::lock(self.folder.join("watch.lock")).await
     }
 
+    /// Waits until no other process is accepting a result.
+    pub async fn accept_turn(&self) -> Result<files::Lock> {
+        files::lock(self.folder.join("accept.lock")).await
+    }
+
     pub fn signers(&self) -> Signers {
         Signers(self.folder.join("allowed_signers"))
     }

@@ -55,7 +55,6 @@ pub struct Sent {
 /// A goal's question that went out as mail, kept under the id of its need while that is open.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Asked {
-    pub goal: String,
     pub mail: Mail,
 }
 

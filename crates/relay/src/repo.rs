@@ -8,7 +8,7 @@ use muster_host::git::Git;
 use serde::{Deserialize, Serialize};
 
 use crate::error::require;
-use crate::{Error, Offer, Pushed, Result};
+use crate::{Error, Offer, Result};
 
 /// Mail can name no other remote.
 const ORIGIN: &str = "origin";
@@ -66,24 +66,6 @@ pub async fn starting_point(path: &Path, base: Option<&str>) -> Result<String> {
         require!(resolve(path, base).is_ok(), "the receiver cannot get the base {base}: {cause}");
     }
     Ok(base.into())
-}
-
-/// Creates `branch` at `commit`. One that exists elsewhere is not moved.
-pub async fn create_branch(path: &Path, branch: &str, commit: &str) -> Result<()> {
-    let reference = format!("refs/heads/{branch}");
-    if resolve(path, &reference).is_ok_and(|tip| tip == commit) {
-        return Ok(());
-    }
-    git(path, &["update-ref", &reference, commit, ""]).await.map(drop)
-}
-
-/// Pushes `commit` as `branch` to the repository's own origin, and nothing else.
-pub async fn push(path: &Path, branch: &str, commit: &str) -> Result<Pushed> {
-    require_origin(path)?;
-    let reference = format!("refs/heads/{branch}");
-    let refspec = format!("{commit}:{reference}");
-    git(path, &["push", "--quiet", "--no-follow-tags", "--recurse-submodules=no", ORIGIN, &refspec]).await?;
-    Ok(Pushed { remote: ORIGIN.into(), reference, commit: commit.into() })
 }
 
 /// Fetches an offered branch. The outer error is a fault on this side; the inner one is a reason to reject the offer.

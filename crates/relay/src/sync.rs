@@ -43,6 +43,11 @@ impl Tips {
     pub fn sees_remote(&self) -> bool {
         self.remote.is_some()
     }
+
+    /// Whether commits wait to be pushed.
+    pub fn has_unsent(&self) -> bool {
+        self.local != self.fetched
+    }
 }
 
 pub(crate) fn origin(store: &Repository) -> Result<String> {
@@ -125,7 +130,7 @@ impl Store {
             let error = match self.pull().await {
                 Ok(()) => {
                     let tips = self.tips()?;
-                    if tips.local == tips.fetched {
+                    if !tips.has_unsent() {
                         return Ok(());
                     }
                     if pushed_onto.replace(tips.fetched).is_some_and(|before| before != tips.fetched) && races < RACES {
