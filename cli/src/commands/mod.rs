@@ -1,5 +1,7 @@
 //! The command line. Commands come in the groups that `muster --help` shows.
 
+mod agent;
+mod browser;
 mod checkout;
 mod claims;
 mod deliver;
@@ -7,6 +9,7 @@ mod gc;
 mod goals;
 mod inbox;
 mod logs;
+mod mcp;
 mod plan;
 mod reference;
 pub mod relay;
@@ -113,6 +116,13 @@ enum Operate {
 
 #[derive(Subcommand)]
 enum Tools {
+    /// Run the built-in agent in this folder; needs no server
+    Agent(agent::Args),
+    /// Serve goals as MCP tools on stdio, for Claude Code or Codex
+    #[command(after_help = "To add it to a client: claude mcp add muster -- muster mcp")]
+    Mcp,
+    /// Drive a headless browser, and keep what it shows as evidence
+    Browser(browser::Args),
     /// Exchange mail and signed work orders with other machines, over git
     Relay(relay::Args),
     /// Print the JSON Schema of a plan or configuration file
@@ -159,6 +169,9 @@ impl Cli {
             },
             Group::Tools(command) => match command {
                 Tools::Relay(args) => relay::run(args, json).await,
+                Tools::Agent(args) => agent::run(args, json).await,
+                Tools::Mcp => mcp::run().await,
+                Tools::Browser(args) => browser::run(args, json).await,
                 Tools::Schema(args) => reference::schema(args),
                 Tools::Completions(args) => reference::completions(args, json),
             },
