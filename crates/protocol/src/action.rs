@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{Answer, Commit, Plan, SubtaskSpec};
+use crate::{Answer, Plan, Saved, SubtaskSpec};
 
 /// The body of `POST /goals/{id}/actions`. `key` names a subtask.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -86,11 +86,11 @@ pub enum Action {
     TakeOver {
         key: String,
     },
-    /// Ends a takeover. `commit` holds the person's files; without one the agent goes on.
+    /// Ends a takeover. `saved` holds the person's files; without one the agent goes on.
     HandBack {
         key: String,
         #[serde(default)]
-        commit: Option<Commit>,
+        saved: Option<Saved>,
         #[serde(default)]
         result: Option<String>,
     },

@@ -85,9 +85,16 @@ pub enum Work {
     /// Merge the input, run the final gates in a worktree that no agent has had, and copy the result to the branch
     /// whatever they say. Commits that a person added to `published` are replayed on top.
     Deliver { branch: String, published: Option<Published>, baseline: Vec<Check> },
-    /// Merge the branch with the target's tip, run the gates, and fast-forward the target. `message` is for a squash
-    /// or a merge commit.
-    Accept { published: Published, target: String, options: AcceptOptions, message: String, baseline: Vec<Check> },
+    /// Merge the branch with the target's tip, run the gates, and fast-forward the target. The result is a squash or
+    /// a merge commit with `message`, which carries the verdict; with `keep_commit`, the branch's own tip where that will do.
+    Accept {
+        published: Published,
+        target: String,
+        options: AcceptOptions,
+        message: String,
+        keep_commit: bool,
+        baseline: Vec<Check>,
+    },
     /// Replace `folder` on the branch with `files`. The agent's files, if it gives any, replace those of the same path.
     Persist {
         published: Published,
@@ -121,7 +128,7 @@ pub struct Authoring {
 }
 
 /// Work that is kept under a ref: `commit`'s only parent is `input`.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct Saved {
     pub input: Commit,
     pub commit: Commit,

@@ -195,7 +195,7 @@ pub enum Response {
     Branch(BranchState),
     Checkout(Checkout),
     /// None when no file changed.
-    Checkin(Option<Commit>),
+    Checkin(Option<Saved>),
     Gc(GcReport),
     Bundle(String),
 }
