@@ -111,6 +111,9 @@ pub async fn run(args: Args, json: bool) -> anyhow::Result<ExitCode> {
 
     let (outcome, steps) =
         ended.map_err(|error| if matches!(error, Error::Input(_)) { bad_input(error) } else { error.into() })?;
+    if outcome.text.trim().is_empty() {
+        anyhow::bail!("the model ended with no answer");
+    }
     if json {
         ui::json(
             &json!({"text": outcome.text, "structured": outcome.structured, "usage": outcome.usage, "steps": steps}),

@@ -48,10 +48,11 @@ fn check_at(place: &str, schema: &Value, value: &Value) -> Result<(), String> {
                 return Err(format!("{place} lacks `{name}`"));
             }
         }
+        let closed = schema["additionalProperties"] == false && schema["patternProperties"].is_null();
         for (name, field) in fields {
             match properties.get(name) {
                 Some(schema) => check_at(&format!("{place}.{name}"), schema, field)?,
-                None if schema["additionalProperties"] == false => {
+                None if closed => {
                     return Err(format!("{place} has no field `{name}`"));
                 }
                 None => {}

@@ -68,7 +68,7 @@ struct Entry {
     url: Option<String>,
     headers: Option<BTreeMap<String, Value>>,
     disabled: bool,
-    timeout_seconds: Option<u64>,
+    timeout_seconds: Option<f64>,
 }
 
 impl ServerConfig {
@@ -82,8 +82,10 @@ impl ServerConfig {
     pub fn parse(file: &str, bytes: &[u8]) -> Result<Vec<Self>> {
         let File { servers } = muster_formats::read::json(file, bytes)?;
         let server = |(name, entry): (String, Entry)| {
-            let timeout = entry.timeout_seconds.map(Duration::from_secs);
-            let transport = entry.transport().map_err(|cause| Error::at(format!("{file}: server `{name}`"), cause))?;
+            let fault = |cause: String| Error::at(format!("{file}: server `{name}`"), cause);
+            let timeout = entry.timeout_seconds.map(Duration::try_from_secs_f64).transpose();
+            let timeout = timeout.map_err(|_| fault("`timeout_seconds` is out of range".into()))?;
+            let transport = entry.transport().map_err(fault)?;
             let server = Self::new(name, transport);
             Ok(Self { timeout: timeout.unwrap_or(server.timeout), ..server })
         };
@@ -110,6 +112,9 @@ impl Entry {
                 let parsed = http::parse_url(&url).map_err(|_| format!("`{written}` is not an http or https URL"))?;
                 let is_sse = kind.map_or(parsed.path().trim_end_matches('/').ends_with("/sse"), |kind| kind == "sse");
                 Ok(if is_sse { Transport::Sse { url, headers } } else { Transport::Http { url, headers } })
+            }
+            (Some(kind), ..) if !["stdio", "http", "streamablehttp", "sse"].contains(&kind) => {
+                Err(format!("its type is `{kind}`: make it stdio, http or sse"))
             }
             _ => Err("give it either `command` (type stdio) or `url` (type http or sse)".into()),
         }

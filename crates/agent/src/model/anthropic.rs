@@ -113,12 +113,12 @@ impl Decoder for Stream {
         }
     }
 
-    fn finish(mut self: Box<Self>) -> Option<Reply> {
+    fn finish(mut self: Box<Self>) -> (Reply, bool) {
         if self.structured
             && let Some(call) = self.reply.calls.drain(..).find(|call| call.name == REPLY_TOOL)
         {
             self.reply.text = if call.arguments.is_empty() { "{}".into() } else { call.arguments };
         }
-        self.finished.then_some(self.reply)
+        (self.reply, self.finished)
     }
 }

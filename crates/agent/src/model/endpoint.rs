@@ -47,8 +47,8 @@ impl Api {
 pub(super) trait Decoder: Send {
     /// Takes one streamed event, or the whole body from a server that does not stream.
     fn take(&mut self, event: &Value, on_text: &OnText<'_>);
-    /// The reply, unless the stream stopped before its end.
-    fn finish(self: Box<Self>) -> Option<Reply>;
+    /// The reply, and whether the model said that it had ended.
+    fn finish(self: Box<Self>) -> (Reply, bool);
 }
 
 /// A model behind HTTP. Replies are streamed, and passing faults are retried with backoff.
@@ -157,20 +157,30 @@ impl Endpoint {
             decoder.take(&event, on_text);
             Ok(())
         };
-        if response.headers().get(CONTENT_TYPE).is_some_and(|kind| kind.as_bytes().starts_with(b"application/json")) {
+        let is = |kind: &str| {
+            response.headers().get(CONTENT_TYPE).is_some_and(|sent| sent.as_bytes().starts_with(kind.as_bytes()))
+        };
+        let mut done = false;
+        if is("text/html") {
+            return Err(ModelError::new(
+                Kind::Refused,
+                format!("{origin} answered with a web page; check the base URL"),
+            ));
+        } else if is("application/json") {
             let (body, _) = http::read_body(response, MAX_RESPONSE).await.map_err(unavailable)?;
             take(&String::from_utf8_lossy(&body))?;
         } else {
             let mut events = http::events(response, MAX_RESPONSE);
-            while let Some(event) = events.next().await {
+            while !done && let Some(event) = events.next().await {
                 match event.map_err(unavailable)?.data.as_deref().map(str::trim) {
-                    Some("[DONE]") => break,
+                    Some("[DONE]") => done = true,
                     None | Some("") => {}
                     Some(data) => take(data)?,
                 }
             }
         }
-        decoder.finish().ok_or_else(|| unavailable("its reply stopped before the end".into()))
+        let (reply, ended) = decoder.finish();
+        if ended || done { Ok(reply) } else { Err(unavailable("its reply stopped before the end".into())) }
     }
 
     fn post(&self) -> Result<reqwest::RequestBuilder, ModelError> {

@@ -127,12 +127,12 @@ impl Decoder for Stream {
         }
     }
 
-    fn finish(mut self: Box<Self>) -> Option<Reply> {
+    fn finish(mut self: Box<Self>) -> (Reply, bool) {
         static UNNAMED: AtomicU64 = AtomicU64::new(0);
         for call in self.reply.calls.iter_mut().filter(|call| call.id.is_empty()) {
             call.id = format!("call_{}", UNNAMED.fetch_add(1, Ordering::Relaxed));
         }
-        self.finished.then_some(self.reply)
+        (self.reply, self.finished)
     }
 }
 
@@ -146,7 +146,7 @@ mod tests {
             stream.take(&json!({"choices": [{"delta": {"tool_calls": [part]}}]}), &|_| {});
         }
         stream.take(&json!({"choices": [{"delta": {}, "finish_reason": "tool_calls"}]}), &|_| {});
-        stream.finish().unwrap().calls.into_iter().map(|call| (call.name, call.arguments)).collect()
+        stream.finish().0.calls.into_iter().map(|call| (call.name, call.arguments)).collect()
     }
 
     #[test]
