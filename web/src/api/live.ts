@@ -1,0 +1,85 @@
+import type { QueryKey } from "@tanstack/react-query";
+import { applyEvents } from "../model/events";
+import { createStore } from "../model/store";
+import { api, queryClient, unwrap } from "./client";
+import { goalQuery, readsUnderWay } from "./queries";
+import type { Event } from "./schema";
+import { follow } from "./socket";
+
+/** A burst of events is drawn once. */
+const BATCH_MS = 30;
+/** The least rest between two reads of one thing. A slow read earns a longer one. */
+const REST_MS = 200;
+
+export const connected = createStore(true);
+
+const dirty = new Map<string, boolean>();
+
+/** Reads what is on screen again, one read at a time however often it is asked. */
+export async function refresh(...queryKey: QueryKey) {
+  const id = JSON.stringify(queryKey);
+  const underWay = dirty.has(id);
+  dirty.set(id, true);
+  if (underWay) return;
+  while (dirty.get(id)) {
+    // A read that has already begun may predate the change: let it end, then read once more.
+    dirty.set(id, queryClient.isFetching({ queryKey }) > 0);
+    const start = performance.now();
+    await queryClient.invalidateQueries({ queryKey }, { cancelRefetch: false });
+    await new Promise((resolve) => setTimeout(resolve, REST_MS + 2 * (performance.now() - start)));
+  }
+  dirty.delete(id);
+}
+
+/** The queries that hold something which the event changed but does not carry. */
+function outdatedBy(event: Event): QueryKey[] {
+  if (event.type === "changed") return [[event.resource === "notices" ? "inbox" : event.resource]];
+  const history = ["history", event.goal];
+  const goal = ["goal", event.goal];
+  switch (event.type) {
+    case "goal":
+      return [history, goal, ["goals"], ["inbox"], ["tasks", event.goal]];
+    case "plan":
+      return [history, goal, ["goals"]];
+    case "subtask":
+      return [history, ["goals"], ["daemons"], ["tasks", event.goal]];
+    case "task":
+      return [history, goal, ["daemons"], ["tasks", event.goal]];
+    case "need":
+      return [history, ["goals"], ["inbox"]];
+    default:
+      return [history];
+  }
+}
+
+function apply(events: Event[]) {
+  for (const id of new Set(events.map((event) => event.goal))) {
+    if (id) queryClient.setQueryData(goalQuery(id).queryKey, (goal) => goal && applyEvents(goal, events));
+  }
+  const keys = new Map(events.flatMap(outdatedBy).map((key) => [String(key), key]));
+  for (const key of keys.values()) void refresh(...key);
+}
+
+function onConnection(now: boolean) {
+  // Reads that failed during the gap are made again.
+  if (now && !connected.get()) void queryClient.invalidateQueries({ predicate: (query) => !!query.state.error });
+  // A WebSocket does not say why it was refused; a request does, and a 401 signs the page out.
+  if (!now) unwrap(api.GET("/api/v1/info")).catch(() => undefined);
+  connected.set(now);
+}
+
+/** Keeps every query current from the event after `after`, until the returned function is called. */
+export function followEvents(after: number, onEvent: (event: Event) => void) {
+  const batch: Event[] = [];
+  return follow<Event>({
+    path: "/events",
+    after,
+    position: (event) => event.seq,
+    onConnection,
+    onItem(event) {
+      for (const read of readsUnderWay) read.push(event);
+      if (batch.push(event) === 1) setTimeout(() => apply(batch.splice(0)), BATCH_MS);
+      onEvent(event);
+    },
+  });
+}

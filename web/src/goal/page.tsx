@@ -1,0 +1,94 @@
+import { useQuery } from "@tanstack/react-query";
+import clsx from "clsx";
+import { lazy } from "react";
+import { Redirect, useSearch } from "wouter";
+import { goalQuery } from "../api/queries";
+import type { Goal } from "../api/schema";
+import { t } from "../i18n";
+import { SubtaskPanel, TaskPanel } from "../task/panel";
+import { useKeys } from "../ui/keys";
+import { Boundary, Loaded } from "../ui/states";
+import { Tabs } from "../ui/tabs";
+import { Activity } from "./activity";
+import { GoalHeader } from "./header";
+import { Overview } from "./overview";
+import { PlanPane } from "./plan-pane";
+import { useSelection } from "./selection";
+
+const Review = lazy(() => import("../review/page"));
+const PlanEditor = lazy(() => import("../plan/editor"));
+
+export default function GoalPage({ id, part }: { id: string; part?: string }) {
+  const search = useSearch();
+  const query = useQuery(goalQuery(id));
+  // Events name a goal by its whole id, and the address may hold a prefix.
+  if (query.data && query.data.id !== id) {
+    return <Redirect replace to={`/goals/${query.data.id}${part ? `/${part}` : ""}${search && `?${search}`}`} />;
+  }
+  return (
+    <Loaded query={query}>
+      {(goal) => (
+        <>
+          <GoalHeader goal={goal} part={part} />
+          <Boundary key={part}>
+            {part === "review" ? (
+              <Review goal={goal} />
+            ) : part === "plan" ? (
+              <PlanEditor goal={goal} />
+            ) : (
+              <Run goal={goal} />
+            )}
+          </Boundary>
+        </>
+      )}
+    </Loaded>
+  );
+}
+
+/** The plan on the left; on the right the overview, or the subtask that was picked. A phone stacks them. */
+function Run({ goal }: { goal: Goal }) {
+  const selection = useSelection(goal.id);
+  const subtask = goal.subtasks.find(({ key }) => key === selection.subtask);
+  const picked = subtask || selection.task;
+  const planned = goal.subtasks.length > 0;
+  const wide = !picked && (selection.view === "graph" || selection.view === "timeline");
+  useKeys({ Escape: () => picked && selection.open({}) });
+  return (
+    <div
+      className={clsx(
+        "flex min-h-0 flex-1 flex-col overflow-auto",
+        planned && "lg:grid lg:grid-rows-1",
+        wide ? "grid-cols-[3fr_2fr]" : "grid-cols-[9fr_11fr]",
+      )}
+    >
+      {planned && (
+        <section
+          aria-label={t("Plan")}
+          className={clsx(
+            "flex min-w-0 shrink-0 flex-col max-lg:order-last max-lg:h-[65dvh] max-lg:border-t lg:border-r",
+            picked && "max-lg:hidden",
+          )}
+        >
+          <PlanPane goal={goal} />
+        </section>
+      )}
+      <div className={clsx("flex min-w-0 flex-col", picked || !planned ? "min-h-0 flex-1" : "shrink-0 max-lg:block")}>
+        {subtask ? (
+          <SubtaskPanel key={subtask.key} goal={goal} subtask={subtask} />
+        ) : selection.task ? (
+          <TaskPanel key={selection.task} goal={goal} id={selection.task} />
+        ) : (
+          <Tabs
+            label={t("Goal")}
+            value={selection.tab}
+            onChange={(tab) => selection.adjust({ tab })}
+            tabs={[
+              { id: "overview", label: t("Overview"), content: <Overview goal={goal} /> },
+              { id: "activity", label: t("Activity"), content: <Activity goal={goal} /> },
+            ]}
+          />
+        )}
+      </div>
+    </div>
+  );
+}

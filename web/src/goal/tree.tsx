@@ -1,0 +1,102 @@
+import { useQuery } from "@tanstack/react-query";
+import { ShieldCheck } from "lucide-react";
+import { Link } from "wouter";
+import { rolesQuery } from "../api/queries";
+import type { Goal, Subtask } from "../api/schema";
+import { t } from "../i18n";
+import { dotted, formatCost } from "../model/format";
+import type { Branch } from "../model/tree";
+import { Rows } from "../ui/rows";
+import { RoleDot, StatusIcon, SubtaskBadges } from "../ui/status";
+import { Elapsed } from "../ui/time";
+import { titlesOf } from "./activity";
+import { useSelection } from "./selection";
+
+const INDENT_PX = 20;
+const MAX_INDENT = 5;
+const NAMED_DEPENDENCIES = 3;
+
+/** Who does the work: as it was last routed, or else as planned. */
+export function Worker({ goal, subtask }: { goal: Goal; subtask: Subtask }) {
+  const { plan } = subtask;
+  const role = subtask.role ?? plan.role;
+  const color = useQuery(rolesQuery(goal.repo)).data?.roles.find(({ name }) => name === role)?.color;
+  const text = plan.run ? t("command") : dotted(role, subtask.runtime ?? plan.runtime, subtask.model ?? plan.model);
+  return (
+    <>
+      {color && <RoleDot color={color} />} {text || t("agent")}
+    </>
+  );
+}
+
+export function SubtaskTitle({ subtask }: { subtask: Subtask }) {
+  return (
+    <span className="flex min-w-0 items-center gap-1.5 font-medium">
+      <span className="truncate">{subtask.title}</span>
+      {subtask.kind === "verify" && (
+        <ShieldCheck role="img" aria-label={t("Verifier")} className="size-3.5 text-muted" />
+      )}
+    </span>
+  );
+}
+
+export function SubtaskTime({ subtask }: { subtask: Subtask }) {
+  const { status, started_at, finished_at } = subtask;
+  return finished_at || status === "running" ? <Elapsed from={started_at} to={finished_at} /> : null;
+}
+
+/** Names the dependencies that the indent cannot show. */
+function joins({ depends_on }: Subtask, titles: Map<string, string>) {
+  if (depends_on.length < 2) return "";
+  const names = depends_on.slice(0, NAMED_DEPENDENCIES).map((key) => titles.get(key) ?? key);
+  return t("after {{names}}", { names: names.join(", ") + (depends_on.length > NAMED_DEPENDENCIES ? "…" : "") });
+}
+
+export function Tree({ goal, rows, current }: { goal: Goal; rows: Branch[]; current: number }) {
+  const { link, subtask: picked } = useSelection(goal.id);
+  const titles = titlesOf(goal);
+  return (
+    <Rows label={t("Subtasks")} items={rows} height={52} current={current}>
+      {({ subtask, depth }) => {
+        const note = subtask.error ?? subtask.waiting_for ?? joins(subtask, titles);
+        return (
+          <Link
+            href={link({ subtask: subtask.key })}
+            aria-current={subtask.key === picked}
+            data-subtask={subtask.key}
+            data-status={subtask.status}
+            data-attempts={subtask.attempts}
+            className="flex h-full gap-2.5 rounded-md py-1.5 pr-2.5 hover:bg-hover/60 aria-[current=true]:bg-hover"
+            style={{ paddingLeft: 10 + Math.min(depth, MAX_INDENT) * INDENT_PX }}
+          >
+            <span className="relative pt-0.5">
+              {depth > 0 && (
+                <span className="absolute -top-2 -left-3 h-4.5 w-2 rounded-bl-md border-b border-l border-edge" />
+              )}
+              <StatusIcon status={subtask.status} />
+            </span>
+            <span className="min-w-0 flex-1">
+              <span className="flex items-center gap-2">
+                <SubtaskTitle subtask={subtask} />
+                <SubtaskBadges subtask={subtask} />
+              </span>
+              <span className="block truncate text-xs leading-5 text-muted" title={note}>
+                <Worker goal={goal} subtask={subtask} />
+                {note && " · "}
+                <span className={subtask.error ? "text-bad" : subtask.status === "waiting" ? "text-warn" : undefined}>
+                  {note}
+                </span>
+              </span>
+            </span>
+            <span className="grid shrink-0 grid-rows-2 text-right text-xs leading-5 text-muted tabular-nums">
+              <span>
+                <SubtaskTime subtask={subtask} />
+              </span>
+              <span>{formatCost(subtask.usage)}</span>
+            </span>
+          </Link>
+        );
+      }}
+    </Rows>
+  );
+}
