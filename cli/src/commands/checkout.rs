@@ -68,7 +68,7 @@ pub async fn takeover(args: Takeover, json: bool) -> anyhow::Result<ExitCode> {
     let (client, id, key) = (Client::connect()?, &args.subtask.goal.id, &args.subtask.key);
     let watch = ui::command(format!("muster wait {}", short(id)));
     if args.abandon {
-        let goal = client.act(id, &Action::HandBack { key: key.clone(), commit: None, result: None }).await?;
+        let goal = client.act(id, &Action::HandBack { key: key.clone(), saved: None, result: None }).await?;
         return ui::result(json, &goal, |_| format!("The agent goes on. {watch} watches the goal."));
     }
     let path = match &args.done {
