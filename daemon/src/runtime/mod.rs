@@ -10,6 +10,7 @@ mod common;
 mod denial;
 mod discover;
 mod network;
+mod placeholders;
 mod project;
 mod reply;
 mod stream;
@@ -17,6 +18,7 @@ mod turn;
 
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 use muster_host::env::Env;
 use muster_host::process::Command;
@@ -202,8 +204,22 @@ impl Runtime {
 
     /// A private folder for files that steer one turn, removed when dropped.
     fn scratch(&self) -> std::io::Result<tempfile::TempDir> {
-        std::fs::create_dir_all(&self.folder)?;
+        self.tidy()?;
         tempfile::Builder::new().prefix("turn-").tempdir_in(&self.folder)
+    }
+
+    /// Creates the runtime's folder, and clears it of what old conversations and crashed turns left.
+    fn tidy(&self) -> std::io::Result<()> {
+        const KEPT: Duration = Duration::from_secs(14 * 86_400);
+        std::fs::create_dir_all(&self.folder)?;
+        for entry in self.folder.read_dir()?.flatten() {
+            let modified = entry.metadata().and_then(|file| file.modified());
+            if modified.is_ok_and(|at| at.elapsed().is_ok_and(|age| age > KEPT)) {
+                // Another turn may be removing it too.
+                let _ = muster_host::disk::remove(&entry.path());
+            }
+        }
+        Ok(())
     }
 
     fn state(&self) -> MutexGuard<'_, RuntimeInfo> {

@@ -147,6 +147,11 @@ impl When<'_> {
         self
     }
 
+    /// No reply schema is given, as for a summary.
+    pub fn wants_text(self) -> Self {
+        self.wants("")
+    }
+
     pub fn dialect(mut self, dialect: Dialect) -> Self {
         self.rule.dialect = Some(dialect);
         self

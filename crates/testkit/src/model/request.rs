@@ -143,7 +143,7 @@ impl Request {
         self.offers(REPLY_TOOL).then_some(REPLY_TOOL)
     }
 
-    /// Whether the reply that is asked for has this property.
+    /// Whether the reply that is asked for has this property. The empty name stands for free text.
     pub fn wants(&self, property: &str) -> bool {
         let of_tool =
             list(&self.body["tools"]).find(|tool| tool["name"] == REPLY_TOOL).map(|tool| &tool["input_schema"]);
@@ -151,6 +151,7 @@ impl Request {
         match of_tool.or_else(|| formats.iter().find_map(|pointer| self.body.pointer(pointer))) {
             Some(schema) => schema["properties"].get(property).is_some(),
             // An agent with no schema option is given the schema in words.
+            None if property.is_empty() => !self.mentions("\"properties\":{"),
             None => self.mentions(&format!("\"{property}\":{{")),
         }
     }

@@ -22,8 +22,6 @@ use updates::Transcriber;
 
 /// How long an agent has to acknowledge a cancel.
 const TO_CANCEL: Duration = Duration::from_millis(500);
-/// How long a conversation's state is kept.
-const KEPT: Duration = Duration::from_secs(14 * 86_400);
 /// ACP's error code for "authentication required".
 const AUTH_REQUIRED: i64 = -32000;
 
@@ -136,16 +134,11 @@ pub(super) async fn run(
     Ok(report)
 }
 
-/// The folder of a conversation's state. Making a new one clears away those that are past their time.
+/// The folder of a conversation's state.
 fn state_folder(runtime: &Runtime, key: &str, is_new: bool) -> Result<PathBuf, Unstarted> {
     let folder = runtime.folder.join(key);
     if is_new {
-        let is_old = |entry: &std::fs::DirEntry| {
-            entry.metadata().and_then(|file| file.modified()).is_ok_and(|at| at.elapsed().is_ok_and(|age| age > KEPT))
-        };
-        for old in std::fs::read_dir(&runtime.folder).into_iter().flatten().flatten().filter(is_old) {
-            let _ = muster_host::disk::remove(&old.path());
-        }
+        runtime.tidy()?;
         std::fs::create_dir_all(&folder)?;
     }
     let is_ours = !key.is_empty() && key.chars().all(|c| c.is_ascii_hexdigit()) && folder.is_dir();
@@ -186,7 +179,9 @@ fn failure(name: &str, preset: Option<Preset>, error: &Value) -> End {
     let lower = message.to_lowercase();
     let says = |phrases: &[&str]| phrases.iter().any(|phrase| lower.contains(phrase));
     let code = error["data"]["statusCode"].as_i64().or(error["code"].as_i64()).unwrap_or_default();
-    if matches!(code, AUTH_REQUIRED | 401) || says(&["autherror", "unauthorized", "api key", "authentication"]) {
+    if matches!(code, AUTH_REQUIRED | 401)
+        || says(&["autherror", "unauthorized", "api key", "api-key", "authentication"])
+    {
         let log_in = preset.map_or("log in with its own command line", Preset::log_in);
         return End::failed(FailureKind::Authentication, format!("{name} could not authenticate: {log_in}. {message}"));
     }

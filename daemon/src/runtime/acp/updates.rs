@@ -104,6 +104,8 @@ impl<'a> Transcriber<'a> {
         }
         let part = |part: &'_ Value| part["content"]["text"].as_str().or(part["path"].as_str()).map(String::from);
         let output = items(&call.fields["content"]).iter().filter_map(part).collect::<Vec<_>>().join("\n");
+        // Gemini CLI pads each line to the width of a terminal.
+        let output = output.lines().map(str::trim_end).collect::<Vec<_>>().join("\n");
         let is_error = status == "failed";
         let may_be_refused = !self.turn.unconfined && (is_error || call.fields["kind"] == "execute");
         let refused = explain_denial(&output).filter(|_| may_be_refused);

@@ -17,6 +17,7 @@ pub(super) use project::not_carried_over;
 use super::common::{image_type, not_a_command};
 use super::discover::ask;
 use super::network::Reach;
+use super::placeholders::Placeholders;
 use super::stream::{self, text};
 use super::{Events, Facts, Runtime, Turn, TurnReport, Unstarted};
 
@@ -87,7 +88,7 @@ pub(super) async fn run(
         command = command.env("CLAUDE_ENV_FILE", file("forwards.sh", &script)?);
     }
 
-    let placeholders = sandbox::Placeholders::absent_from(&turn.folder);
+    let placeholders = Placeholders::absent_from(&turn.folder);
     let mut reader = events::Transcriber::default();
     let ended = stream::drive(command, message(turn)?, &mut reader, events, stop).await?;
     placeholders.remove();

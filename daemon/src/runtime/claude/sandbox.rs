@@ -1,6 +1,5 @@
 //! What Claude Code's own sandbox needs around it.
 
-use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use muster_host::process::Command;
@@ -50,30 +49,4 @@ pub(super) fn port_forwards(reach: &Reach, services: &[u16]) -> Option<String> {
     };
     (cfg!(target_os = "linux") && !ports.is_empty())
         .then(|| include_str!("forwards.sh").replace("@PORTS@", &ports.join(" ")))
-}
-
-/// The sandbox protects these names by mounting over them, and a killed process leaves the empty mount points.
-const PROTECTED: &str = ".bash_profile .bashrc .gitconfig .gitmodules .idea .mcp.json .profile .ripgreprc .vscode \
-    .zprofile .zshrc .claude";
-
-/// Mount points that must not end up in a commit.
-pub(super) struct Placeholders(Vec<PathBuf>);
-
-impl Placeholders {
-    pub fn absent_from(folder: &Path) -> Self {
-        let inner = ["settings.json", "settings.local.json", "agents", "commands", "hooks", "skills"];
-        let paths = inner.map(|name| folder.join(".claude").join(name)).into_iter();
-        let paths = paths.chain(PROTECTED.split_whitespace().map(|name| folder.join(name)));
-        Self(paths.filter(|path| path.symlink_metadata().is_err()).collect())
-    }
-
-    /// Removes those that have appeared and are empty.
-    pub fn remove(self) {
-        for path in self.0 {
-            let _ = match path.symlink_metadata() {
-                Ok(file) if file.is_file() && file.len() == 0 => std::fs::remove_file(path),
-                _ => std::fs::remove_dir(path),
-            };
-        }
-    }
 }

@@ -53,7 +53,7 @@ impl Overrides {
 
 /// A worktree shares the trust that the person gave its repository, and an agent can write this folder.
 fn has_own_config(folder: &Path) -> bool {
-    folder.join(".codex").symlink_metadata().is_ok()
+    folder.join(".codex").read_dir().is_ok_and(|mut entries| entries.next().is_some())
 }
 
 /// Codex reads CLAUDE.md only where there is no AGENTS.md, and neither in a folder that it does not trust.

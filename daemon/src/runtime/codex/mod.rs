@@ -12,6 +12,7 @@ use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
 use super::discover::ask;
+use super::placeholders::Placeholders;
 use super::stream::{self, text};
 use super::{Events, Facts, Runtime, Turn, TurnReport, Unstarted, project, reply};
 use rollout::Rollout;
@@ -52,14 +53,14 @@ pub(super) async fn run(
     let home = home(&runtime.config);
     let earlier = turn.resume.as_ref().map_or(0, |session| Rollout::length(&home, &session.id));
     let mut reader = events::Transcriber::new(turn);
+    let placeholders = Placeholders::absent_from(&turn.folder);
     let ended = stream::drive(command, prompt, &mut reader, events, stop).await?;
-    let Some(thread) = reader.thread() else {
-        if turn.resume.is_some() && ended.stderr.contains("no rollout found") {
-            return Err(Unstarted::LostConversation);
-        }
-        return Ok(reader.finish(&runtime.name, &ended, Rollout::default(), events).await);
+    placeholders.remove();
+    let rollout = match reader.thread() {
+        Some(thread) => Rollout::read(&home, &thread, earlier).await,
+        None if ended.stderr.contains("no rollout found") => return Err(Unstarted::LostConversation),
+        None => Rollout::default(),
     };
-    let rollout = Rollout::read(&home, &thread, earlier).await;
     Ok(reader.finish(&runtime.name, &ended, rollout, events).await)
 }
 
