@@ -3,6 +3,8 @@
 mod detect;
 mod files;
 mod manifests;
+#[cfg(test)]
+mod tests;
 
 use std::path::Path;
 

@@ -20,6 +20,8 @@ mod rules;
 mod save;
 mod scan;
 mod setup;
+#[cfg(test)]
+mod tests;
 mod tree;
 mod worktree;
 

@@ -42,6 +42,8 @@ pub(super) struct Tree {
     git_dir: PathBuf,
     /// [`CONTROLS`] as git wrote them.
     controls: Vec<Option<String>>,
+    /// The patterns of the person's sparse checkout when this was made.
+    sparse: Option<String>,
     /// The commit that the index holds.
     pub head: Commit,
     /// The index as Muster left it.
@@ -67,6 +69,7 @@ impl Tree {
             common: repo.common.clone(),
             controls: CONTROLS.iter().map(|name| fs::read_to_string(git_dir.join(name)).ok()).collect(),
             git_dir,
+            sparse: sparse_patterns(repo),
             head: commit.into(),
             index: None,
             submodules: Vec::new(),
@@ -84,8 +87,7 @@ impl Tree {
 
     /// Whether the worktree is still there, and as sparse as the person's checkout is now.
     pub fn is_usable(&self, repo: &Repository) -> bool {
-        let sparse = repo.read().ok().and_then(|repo| fs::read_to_string(repo.path().join(CONTROLS[3])).ok());
-        self.path.is_dir() && self.git_dir.is_dir() && (self.controls[3].is_none() || self.controls[3] == sparse)
+        self.path.is_dir() && self.git_dir.is_dir() && self.sparse == sparse_patterns(repo)
     }
 
     /// Makes the tracked files those of `commit`, throwing away changes to them.
@@ -160,7 +162,7 @@ impl Tree {
     }
 
     fn reset_index(&mut self) -> Result<()> {
-        let (git, sparse) = (self.git(), self.controls[3].is_some());
+        let (git, sparse) = (self.git(), self.sparse.is_some());
         let reset = || git.command(["read-tree", "--reset", &self.head]).text_blocking();
         let index = self.git_dir.join("index");
         if !index.is_file() || reset().is_err() {
@@ -210,6 +212,12 @@ impl Tree {
         }
         Ok(())
     }
+}
+
+fn sparse_patterns(repo: &Repository) -> Option<String> {
+    let repo = repo.read().ok()?;
+    let patterns = fs::read_to_string(repo.path().join("info/sparse-checkout")).ok()?;
+    repo.config().ok()?.get_bool("core.sparseCheckout").ok()?.then_some(patterns)
 }
 
 fn restore(path: &Path, contents: Option<&[u8]>) -> Result<()> {

@@ -21,6 +21,8 @@ use super::{GRACE, tree};
 /// The `argv[0]` that selects this mode.
 pub(super) const NAME: &str = "muster-supervisor";
 const IDLE_LIFE: Duration = Duration::from_secs(5);
+/// Once the owner has died, its successor may be about to save the same files.
+const ORPHAN_GRACE: Duration = Duration::from_millis(100);
 /// A grandchild's exit sends no signal here, so a sweep looks again this often.
 const SWEEP_STEP: Duration = Duration::from_millis(10);
 
@@ -109,7 +111,7 @@ impl Supervisor {
             Err(error) => return self.reply(Reply::Failed { errno: error.raw_os_error().unwrap_or(libc::EINVAL) }),
         };
         let watched = self.watch(&mut job, linger);
-        self.sweep(&mut job);
+        self.sweep(&mut job, if watched.is_ok() { GRACE } else { ORPHAN_GRACE });
         self.reply(Reply::Reached(Stage::Gone(job.exit.unwrap_or(Exit::LOST)))).and(watched)
     }
 
@@ -138,7 +140,7 @@ impl Supervisor {
         }
     }
 
-    fn sweep(&self, job: &mut Job) {
+    fn sweep(&self, job: &mut Job, grace: Duration) {
         let me = process::getpid();
         let started = Instant::now();
         let mut warned = Vec::new();
@@ -146,7 +148,7 @@ impl Supervisor {
         while job.reap() && started.elapsed() < GRACE * 5 {
             let first_round = warned.is_empty();
             for member in tree::members(me, job.leader) {
-                if started.elapsed() >= GRACE {
+                if started.elapsed() >= grace {
                     member.signal(Signal::KILL);
                 // Later arrivals are spared while their parent lives: they may be its clean-up.
                 } else if (first_round || member.parent == Some(me)) && !warned.contains(&member.pid) {

@@ -109,10 +109,33 @@ fn create<'a>(rules: impl Iterator<Item = &'a Rule>, ports: Option<&[u16]>) -> R
 /// The `landlock` crate cannot adopt a ruleset that came from another process, hence the raw calls.
 #[expect(unsafe_code)]
 pub(crate) fn confine_thread(ruleset: &OwnedFd) -> io::Result<()> {
+    if crate::process::is_root() {
+        drop_capabilities()?;
+    }
     // SAFETY: both calls take only integers, and the descriptor is open.
     let failed = unsafe {
         libc::prctl(libc::PR_SET_NO_NEW_PRIVS, 1_usize, 0_usize, 0_usize, 0_usize) != 0
             || libc::syscall(libc::SYS_landlock_restrict_self, ruleset.as_raw_fd(), 0) != 0
+    };
+    if failed { Err(io::Error::last_os_error()) } else { Ok(()) }
+}
+
+/// Leaves root only what it needs to own files and to change user. With the rest it could read another process's
+/// environment, or load a kernel module, and Landlock would not stop it.
+#[expect(unsafe_code)]
+fn drop_capabilities() -> io::Result<()> {
+    const VERSION_3: u32 = 0x2008_0522;
+    /// CHOWN, DAC_OVERRIDE, FOWNER, FSETID, KILL, SETGID, SETUID and NET_BIND_SERVICE.
+    const KEPT: u32 = 0b100_1111_1011;
+    let mut header = [VERSION_3, 0];
+    // The effective, permitted and inheritable sets: their low halves, then their high ones.
+    let mut sets = [[0_u32; 3]; 2];
+    // SAFETY: both arrays have the layout that the kernel reads and writes for this version.
+    let failed = unsafe {
+        libc::syscall(libc::SYS_capget, header.as_mut_ptr(), sets.as_mut_ptr()) != 0 || {
+            let kept = [sets[0].map(|set| set & KEPT), [0; 3]];
+            libc::syscall(libc::SYS_capset, header.as_mut_ptr(), kept.as_ptr()) != 0
+        }
     };
     if failed { Err(io::Error::last_os_error()) } else { Ok(()) }
 }

@@ -1,0 +1,142 @@
+use muster_protocol::link::GcGoal;
+use muster_protocol::{NoteFile, Published};
+
+use super::*;
+
+impl Fixture {
+    async fn deliver(&self, merged: &str, published: Option<&Published>) -> Published {
+        let head = self.ws.delivery(merged, published).await.unwrap().head.unwrap();
+        self.ws.publish("muster/work", published, &head).await.unwrap()
+    }
+
+    async fn candidate(&self, published: &Published) -> Candidate {
+        match self.ws.prepare_accept(published, "main", false, "Merge").await.unwrap() {
+            Acceptance::Ready(candidate) => candidate,
+            other => panic!("{other:?}"),
+        }
+    }
+}
+
+#[tokio::test]
+async fn the_branch_moves_only_if_it_is_musters_and_is_not_checked_out() {
+    let f = Fixture::new(&[("a", "1")]).await;
+    f.repo.git(&["branch", "muster/work"]);
+    let (one, two) = (f.work(&f.base, "echo > one").await, f.work(&f.base, "echo > two").await);
+    let first = f.deliver(&one, None).await;
+    assert_eq!(first.branch, "muster/work-2");
+    assert_eq!(f.deliver(&two, None).await.branch, first.branch, "a crash before the report must not lose the name");
+
+    f.repo.git(&["switch", "-q", &first.branch]);
+    let moved = f.deliver(&one, Some(&Published { head: two.clone(), ..first })).await;
+    assert_eq!((moved.branch.as_str(), f.repo.head()), ("muster/work-3", two));
+    assert_eq!(f.repo.git(&["rev-parse", "muster/work"]), f.base);
+    assert_eq!(f.ws.delivery(&f.base, None).await.unwrap().head, None);
+}
+
+#[tokio::test]
+async fn a_persons_commits_and_the_notes_survive_rework_and_rejected_work_does_not() {
+    let f = Fixture::new(&[("a", "1")]).await;
+    let rejected = f.work(&f.base, "echo > rejected").await;
+    let notes = |path: &str| vec![NoteFile { path: path.into(), text: "text".into() }];
+    let mut published = f.deliver(&rejected, None).await;
+    for path in ["memory/old.md", "progress.md", "progress.md"] {
+        published = f.ws.persist(&published, "docs/task/x", notes(path), MESSAGE).await.unwrap();
+    }
+    assert_eq!(f.repo.git(&["rev-list", "--count", &published.head]), "4");
+    assert!(f.ws.persist(&published, "docs/task/x", notes("../../../a"), MESSAGE).await.is_err());
+    sh(f.repo.path(), "git switch -q muster/work; echo > mine; git add .; git commit -qm Mine; git switch -q main")
+        .await;
+
+    for name in ["redone", "again"] {
+        published = f.deliver(&f.work(&f.base, &format!("echo > {name}")).await, Some(&published)).await;
+        let mut expected = ["a", "docs/task/x/progress.md", "mine", name];
+        expected.sort_unstable();
+        assert_eq!(f.repo.files(&published.branch), expected);
+        assert!(!f.ws.repo.contains(&published.head, &rejected).unwrap());
+    }
+    assert_eq!(f.repo.git(&["log", "-1", "--format=%s", "muster/work"]), "Mine");
+
+    let clash = f.ws.delivery(&f.work(&f.base, "echo other > mine").await, Some(&published)).await.unwrap();
+    assert!(clash.notes[0].contains("\"Mine\" conflicts") && clash.notes[0].contains("refs/muster/goal/person/"));
+}
+
+#[tokio::test]
+async fn a_snapshot_of_uncommitted_work_is_built_on_and_never_delivered() {
+    let repo = Repo::with_files(&[("a", "1\n"), ("b", "1\n")]);
+    repo.write("a", "dirty\n").write("b", "half\n").write("untracked", "x").write("node_modules/x", "x");
+    let status = repo.git(&["status", "--porcelain"]);
+    let f = Fixture::of(repo, ProjectConfig::default(), true).await;
+    assert_eq!(f.repo.files(&f.base), ["a", "b", "untracked"]);
+    assert_eq!(f.repo.git(&["status", "--porcelain"]), status);
+
+    let merged = f.work(&f.work(&f.base, "grep -q dirty a; echo > c").await, "echo whole > b").await;
+    let delivery = f.ws.delivery(&merged, None).await.unwrap();
+    let head = delivery.head.unwrap();
+    assert_eq!(f.repo.files(&head), ["a", "b", "c"]);
+    assert_eq!((f.repo.show(&head, "a"), f.repo.show(&head, "b")), ("1\n".into(), "whole\n".into()));
+    assert_eq!(f.repo.git(&["rev-parse", &format!("{head}~2")]), f.repo.head());
+    assert!(delivery.tested == merged && delivery.notes[0].contains(" in b,"));
+    assert_eq!(f.ws.delivery(&f.base, None).await.unwrap().head, None);
+}
+
+#[tokio::test]
+async fn accept_never_overwrites_uncommitted_files_or_a_target_that_moved() {
+    let f = Fixture::new(&[("a", "1"), ("b", "1")]).await;
+    let published = f.deliver(&f.work(&f.base, "printf 2 > a; echo > new").await, None).await;
+    let stale = f.candidate(&published).await;
+    assert_eq!(stale.commit, published.head);
+    let tip = f.repo.write(".gitignore", "new\n").commit("Meanwhile");
+    assert!(f.ws.advance(&stale).await.unwrap_err().to_string().contains("moved"));
+
+    f.repo.git(&["config", "merge.autoStash", "true"]);
+    let candidate = f.candidate(&published).await;
+    for (file, undo) in [("a", "git checkout -q a"), ("new", "rm new")] {
+        f.repo.write(file, "mine");
+        assert!(f.ws.advance(&candidate).await.unwrap_err().to_string().contains("in the way"));
+        assert_eq!((f.repo.read(file), f.repo.head()), ("mine".into(), tip.clone()));
+        sh(f.repo.path(), undo).await;
+    }
+    f.repo.write("b", "mine");
+    f.ws.advance(&candidate).await.unwrap();
+    assert_eq!((f.repo.read("a"), f.repo.read("b")), ("2".into(), "mine".into()));
+    assert!(matches!(f.ws.prepare_accept(&published, "main", false, "").await.unwrap(), Acceptance::Already));
+}
+
+#[tokio::test]
+async fn conflicts_are_predicted_and_a_squash_by_hand_counts_as_merged() {
+    let f = Fixture::new(&[("a", "1")]).await;
+    let published = f.deliver(&f.work(&f.work(&f.base, "echo 2 > a").await, "echo > b").await, None).await;
+    let state = async || f.ws.branch_state(&published, Some("main")).await.unwrap();
+    f.repo.write("a", "other").commit("Clash");
+    assert_eq!((state().await.merged, state().await.conflicts), (false, vec!["a".into()]));
+    assert!(matches!(f.ws.prepare_accept(&published, "main", false, "").await.unwrap(), Acceptance::Conflict(_)));
+
+    sh(f.repo.path(), "git reset -q --hard HEAD~; git merge --squash muster/work; git commit -qm Squash").await;
+    assert!(state().await.merged);
+    f.repo.write("a", "edited later").commit("Later");
+    f.repo.git(&["branch", "-D", "muster/work"]);
+    assert_eq!((state().await.merged, state().await.tip), (true, None));
+}
+
+#[tokio::test]
+async fn gc_removes_only_what_is_merged_and_only_when_told() {
+    let f = Fixture::new(&[("a", "1")]).await;
+    let published = f.deliver(&f.work(&f.base, "echo > b").await, None).await;
+    let lent = f.acquire(&published.head).await.lend().await.unwrap();
+    sh(&lent, "echo > mine").await;
+    let idle = f.look(&f.base, "pwd").await;
+    let context = (*f.ws.context).clone();
+    let goal = GcGoal { context, published: Some(published.clone()), target: Some("main".into()), settled: false };
+    let gc = async |apply| f.all.gc(vec![goal.clone()], apply).await.unwrap().items;
+
+    assert_eq!(gc(false).await.iter().filter(|item| item.kept.is_some()).count(), 2);
+    assert!(Path::new(&idle).exists());
+    gc(true).await;
+    assert!(!Path::new(&idle).exists() && lent.exists() && f.is_kept(&published.head));
+
+    f.repo.git(&["merge", "-q", &published.branch]);
+    sh(&lent, "rm mine").await;
+    gc(true).await;
+    assert_eq!(f.repo.git(&["for-each-ref", "--format=%(refname)"]), "refs/heads/main");
+    assert_eq!(f.repo.git(&["worktree", "list"]).lines().count(), 1);
+}
