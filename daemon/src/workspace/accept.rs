@@ -12,6 +12,15 @@ use super::{Workspace, blocking};
 /// How far back the target is searched for a squashed copy of the work.
 const SQUASH_SEARCH: usize = 300;
 
+/// The commit that the target gets.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum AcceptStyle {
+    Merge,
+    Squash,
+    /// The branch's own tip if it contains the target, and otherwise a merge.
+    KeepCommit,
+}
+
 /// What accepting a branch would do.
 #[derive(Debug, Clone)]
 pub enum Acceptance {
@@ -37,7 +46,7 @@ impl Workspace {
         &self,
         published: &Published,
         target: &str,
-        squash: bool,
+        style: AcceptStyle,
         message: &str,
     ) -> Result<Acceptance> {
         let (published, target, message) = (published.clone(), target.to_owned(), message.to_owned());
@@ -53,10 +62,10 @@ impl Workspace {
                 let parents = vec![tip.clone(), from.clone()];
                 return Ok(Acceptance::Conflict(Conflict { ours: tip, theirs: from, parents, files }));
             }
-            let commit = match squash {
-                true => repo.commit(&tree, &[&from], &message)?,
-                false if repo.contains(&tip, &from)? => tip,
-                false => repo.commit(&tree, &[&from, &tip], &message)?,
+            let commit = match style {
+                AcceptStyle::Squash => repo.commit(&tree, &[&from], &message)?,
+                AcceptStyle::KeepCommit if repo.contains(&tip, &from)? => tip,
+                AcceptStyle::KeepCommit | AcceptStyle::Merge => repo.commit(&tree, &[&from, &tip], &message)?,
             };
             Ok(Acceptance::Ready(Candidate { target, from, commit }))
         })

@@ -33,7 +33,7 @@ use anyhow::Result;
 use muster_host::home::Home;
 use muster_protocol::{GoalContext, PoolConfig};
 
-pub use accept::{Acceptance, Candidate};
+pub use accept::{AcceptStyle, Acceptance, Candidate};
 pub use acquire::{Claim, Recovered};
 pub use branch::Delivery;
 pub use conflict::Resolving;

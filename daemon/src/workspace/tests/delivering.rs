@@ -10,7 +10,7 @@ impl Fixture {
     }
 
     async fn candidate(&self, published: &Published) -> Candidate {
-        match self.ws.prepare_accept(published, "main", false, "Merge").await.unwrap() {
+        match self.ws.prepare_accept(published, "main", AcceptStyle::KeepCommit, "Merge").await.unwrap() {
             Acceptance::Ready(candidate) => candidate,
             other => panic!("{other:?}"),
         }
@@ -99,7 +99,10 @@ async fn accept_never_overwrites_uncommitted_files_or_a_target_that_moved() {
     f.repo.write("b", "mine");
     f.ws.advance(&candidate).await.unwrap();
     assert_eq!((f.repo.read("a"), f.repo.read("b")), ("2".into(), "mine".into()));
-    assert!(matches!(f.ws.prepare_accept(&published, "main", false, "").await.unwrap(), Acceptance::Already));
+    assert!(matches!(
+        f.ws.prepare_accept(&published, "main", AcceptStyle::KeepCommit, "").await.unwrap(),
+        Acceptance::Already
+    ));
 }
 
 #[tokio::test]
@@ -109,7 +112,10 @@ async fn conflicts_are_predicted_and_a_squash_by_hand_counts_as_merged() {
     let state = async || f.ws.branch_state(&published, Some("main")).await.unwrap();
     f.repo.write("a", "other").commit("Clash");
     assert_eq!((state().await.merged, state().await.conflicts), (false, vec!["a".into()]));
-    assert!(matches!(f.ws.prepare_accept(&published, "main", false, "").await.unwrap(), Acceptance::Conflict(_)));
+    assert!(matches!(
+        f.ws.prepare_accept(&published, "main", AcceptStyle::KeepCommit, "").await.unwrap(),
+        Acceptance::Conflict(_)
+    ));
 
     sh(f.repo.path(), "git reset -q --hard HEAD~; git merge --squash muster/work; git commit -qm Squash").await;
     assert!(state().await.merged);

@@ -13,7 +13,7 @@ async fn deliver(f: &Fixture, target: &str) -> Commit {
     let (one, two) = (f.work(&f.base, "echo > one").await, f.work(&f.base, "echo > two").await);
     let Merged::Clean(merged) = f.merge(&[&one, &two]).await else { panic!("a conflict") };
     let published = f.ws.publish("muster/work", None, &merged).await.unwrap();
-    let acceptance = f.ws.prepare_accept(&published, target, true, "Squashed").await.unwrap();
+    let acceptance = f.ws.prepare_accept(&published, target, AcceptStyle::Squash, "Squashed").await.unwrap();
     let Acceptance::Ready(candidate) = acceptance else { panic!("{acceptance:?}") };
     f.ws.advance(&candidate).await.unwrap();
     assert!(f.ws.checkout().join("one").exists() && f.ws.checkout().join("two").exists());
