@@ -4,18 +4,19 @@ use muster_protocol::{Command, Gate};
 
 use super::Detected;
 use super::files::Files;
+use super::python::python;
 
 /// Scripts and make targets that usually check without changing anything.
 const CHECKS: [&str; 6] = ["lint", "typecheck", "type-check", "check", "format:check", "build"];
-const TEST_GROUPS: [&str; 4] = ["test", "tests", "testing", "dev"];
 const NOT_PROJECTS: &str =
     "docs doc examples example samples fixtures test tests vendor third_party node_modules target";
 
-#[derive(Default)]
-struct Found {
-    setup: Option<String>,
-    test: Option<String>,
-    checks: Vec<(String, String)>,
+/// One ecosystem's shell commands.
+pub(super) struct Found {
+    pub setup: Option<String>,
+    pub test: Option<String>,
+    /// Each with its name.
+    pub checks: Vec<(String, String)>,
 }
 
 pub(super) fn detect(root: &Files) -> Detected {
@@ -97,74 +98,6 @@ fn node(files: &Files) -> Option<Found> {
     let checks = CHECKS.iter().filter(|name| script(name).is_some());
     let checks = checks.map(|name| (name.replace(':', "-"), format!("{tool} run {name}"))).collect();
     Some(Found { setup: installs.then_some(setup), test, checks })
-}
-
-fn python(files: &Files) -> Option<Found> {
-    let is_requirements = |name: &&str| {
-        let kind = name
-            .strip_suffix(".txt")
-            .filter(|stem| stem.contains("requirements"))
-            .map(|stem| stem.replace("requirements", ""));
-        kind.is_some_and(|kind| kind.is_empty() || TEST_GROUPS.contains(&kind.trim_matches(['-', '_', '.'])))
-    };
-    let requirements: Vec<&str> = files.names().filter(is_requirements).collect();
-    let pyproject: toml::Table = files.text("pyproject.toml").parse().unwrap_or_default();
-    let get = |path: &str| {
-        let mut keys = path.split('.');
-        keys.next()
-            .and_then(|first| pyproject.get(first))
-            .and_then(|table| keys.try_fold(table, |table, key| table.get(key)))
-    };
-    let package = get("project").is_some() || get("build-system").is_some() || files.has("setup.py");
-    let uv = files.has("uv.lock") || get("tool.uv").is_some();
-    let poetry = files.has("poetry.lock") || get("tool.poetry").is_some();
-    if !package && !uv && !poetry && requirements.is_empty() {
-        return None;
-    }
-    let named = |table: &str| TEST_GROUPS.into_iter().find(|group| get(&format!("{table}.{group}")).is_some());
-    let (extra, group) = (named("project.optional-dependencies"), named("dependency-groups"));
-    let is_test = |name: &str| {
-        ["test", "tests", "testing", "tests.py", "test.py", "conftest.py", "pytest.ini"].contains(&name)
-            || name.ends_with(".py") && (name.starts_with("test_") || name.ends_with("_test.py"))
-    };
-    let declarations = ["pyproject.toml", "uv.lock", "poetry.lock"].iter().chain(&requirements);
-    let pytest = declarations.into_iter().any(|file| files.text(file).contains("pytest"));
-    let tested =
-        pytest || files.names().any(is_test) || files.folders().any(|name| files.subfolder(name).names().any(is_test));
-
-    let (setup, run) = if uv {
-        let mut setup = String::from(if files.has("uv.lock") { "uv sync --frozen" } else { "uv sync" });
-        setup.extend(get("tool.uv.workspace").map(|_| " --all-packages"));
-        setup.extend(extra.map(|extra| format!(" --extra {extra}")));
-        setup.extend(group.filter(|group| *group != "dev").map(|group| format!(" --group {group}")));
-        (setup, if pytest { "uv run --no-sync " } else { "uv run --no-sync --with pytest " })
-    } else if poetry {
-        let extra = extra.map(|extra| format!(" --extras {extra}")).unwrap_or_default();
-        (format!("poetry install --no-interaction{extra}"), "poetry run ")
-    } else {
-        let mut wanted: Vec<String> = requirements.iter().map(|file| format!("-r {file}")).collect();
-        wanted.extend(package.then(|| extra.map_or("-e .".into(), |extra| format!("-e '.[{extra}]'"))));
-        // Only the newest pip reads dependency groups itself.
-        let members = group.and_then(|group| get(&format!("dependency-groups.{group}"))?.as_array());
-        let members =
-            members.into_iter().flatten().filter_map(toml::Value::as_str).filter(|member| !member.starts_with('-'));
-        wanted.extend(members.filter_map(|member| shlex::try_quote(member).ok()).map(String::from));
-        wanted.extend(tested.then(|| "pytest".into()));
-        (format!("python3 -m venv .venv && .venv/bin/python -m pip install --quiet {}", wanted.join(" ")), ".venv/bin/")
-    };
-    let test = match files.has("manage.py") && !pytest {
-        true => Some(format!("{run}python manage.py test")),
-        false if poetry && !uv && !pytest => tested.then(|| format!("{run}python -m unittest discover")),
-        false => tested.then(|| format!("{run}python -m pytest")),
-    };
-    let tools = [("ruff", "ruff check ."), ("mypy", "mypy .")]
-        .into_iter()
-        .filter(|(tool, _)| get(&format!("tool.{tool}")).is_some());
-    Some(Found {
-        setup: Some(setup),
-        test,
-        checks: tools.map(|(tool, line)| (tool.into(), format!("{run}{line}"))).collect(),
-    })
 }
 
 fn cargo(files: &Files) -> Option<Found> {

@@ -3,6 +3,7 @@
 mod detect;
 mod files;
 mod manifests;
+mod python;
 #[cfg(test)]
 mod tests;
 

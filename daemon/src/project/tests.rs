@@ -40,6 +40,10 @@ fn python_projects_get_their_own_tool_and_their_test_extra() {
     let [setup, test] = with("requirements-dev.txt");
     assert!(setup.ends_with("pip install --quiet -r requirements-dev.txt -e '.[test]' pytest"), "{setup}");
     assert_eq!(test, ".venv/bin/python -m pytest");
+
+    let undeclared = |test| commands(&[("uv.lock", ""), ("tests/test_a.py", test)])[1].clone();
+    assert_eq!(undeclared("import unittest\n"), "uv run --no-sync python -m unittest discover -s tests");
+    assert_eq!(undeclared("def test_a(): ...\n"), "uv run --no-sync --with pytest python -m pytest");
 }
 
 #[test]
