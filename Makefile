@@ -31,7 +31,7 @@ lint: setup-test web/dist/index.html ## rustfmt, Clippy, Biome and tsc
 	$(CARGO) clippy --locked --workspace --all-targets -- --deny warnings
 	npm --prefix web run check
 
-test-rust: setup-test node_modules/.package-lock.json web/dist/index.html ## The Rust tests
+test-rust: setup-test node_modules/.bin/uv web/dist/index.html ## The Rust tests
 	$(CARGO) test --locked --workspace --no-fail-fast
 
 test-web: setup-test node_modules/.package-lock.json web/dist/index.html ## The dashboard's unit and browser tests
@@ -55,6 +55,11 @@ setup-test:
 
 node_modules/.package-lock.json: package-lock.json
 	npm ci --no-audit --no-fund
+
+# uv comes from PyPI, and sits beside the other programs that tests run.
+node_modules/.bin/uv: node_modules/.package-lock.json
+	python3 -m pip install --quiet --upgrade --no-deps --target node_modules/.uv uv==0.14.0
+	cp node_modules/.uv/bin/uv $@
 
 web/node_modules/.package-lock.json: web/package-lock.json
 	npm --prefix web ci --no-audit --no-fund
