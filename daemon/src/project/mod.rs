@@ -56,7 +56,8 @@ pub async fn advice(checkout: &Path, config: &ProjectConfig) -> String {
     advice
 }
 
-async fn ignored_env_files(checkout: &Path) -> Vec<String> {
+/// The env files in `checkout` that git ignores.
+pub async fn ignored_env_files(checkout: &Path) -> Vec<String> {
     let list =
         Git::new(checkout).command(["ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"]);
     let is_env_file =

@@ -1,0 +1,243 @@
+//! A task's output on its way to the outbox: redacted, and bounded whatever is printed.
+
+use std::borrow::Cow;
+use std::collections::VecDeque;
+use std::io;
+use std::sync::{Arc, Mutex};
+
+use muster_formats::redact::Redactor;
+use muster_protocol::EntryBody;
+use tokio::io::{AsyncRead, AsyncReadExt};
+
+use crate::lock;
+use crate::outbox::Outbox;
+
+/// The most that a transcript keeps of a task's first output.
+const HEAD: usize = 64 << 20;
+/// What it keeps of the end, once it has had to leave the middle out.
+const TAIL: usize = 1 << 20;
+/// The longest text in an entry.
+const ENTRY: usize = 1 << 20;
+/// A longer line of a command's output is split between entries.
+const LINE: usize = 256 << 10;
+
+pub struct Transcript {
+    outbox: Arc<Outbox>,
+    task: String,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    redactor: Redactor,
+    seen: usize,
+    tail: VecDeque<(EntryBody, usize)>,
+    tail_bytes: usize,
+    left_out: usize,
+}
+
+impl Transcript {
+    pub fn new(outbox: Arc<Outbox>, task: &str, redactor: Redactor) -> Self {
+        Self { outbox, task: task.into(), state: Mutex::new(State { redactor, ..State::default() }) }
+    }
+
+    pub fn redactor(&self) -> Redactor {
+        lock(&self.state).redactor.clone()
+    }
+
+    pub fn set_redactor(&self, redactor: Redactor) {
+        lock(&self.state).redactor = redactor;
+    }
+
+    /// Grows with all output, kept or not.
+    pub fn activity(&self) -> usize {
+        lock(&self.state).seen
+    }
+
+    /// Records a prompt, and returns the text to send, which is the text as recorded.
+    pub fn contract(&self, text: &str) -> io::Result<String> {
+        let text = self.redactor().redact(text).into_owned();
+        self.outbox.add_entry(&self.task, EntryBody::Contract { text: text.clone() })?;
+        Ok(text)
+    }
+
+    pub fn notice(&self, text: impl Into<String>) {
+        self.push(EntryBody::Notice { text: text.into() });
+    }
+
+    pub fn push(&self, body: EntryBody) {
+        let size = size_of_entry(&body);
+        let mut state = lock(&self.state);
+        let before = state.seen;
+        state.seen += size;
+        if before < HEAD {
+            self.write(&mut state, body, size);
+            if state.seen >= HEAD {
+                let text = format!("The output has passed {} MiB. Its end follows when the task does.", HEAD >> 20);
+                self.write(&mut state, EntryBody::Notice { text }, 0);
+            }
+            return;
+        }
+        state.tail.push_back((body, size));
+        state.tail_bytes += size;
+        while state.tail_bytes > TAIL && state.tail.len() > 1 {
+            let dropped = state.tail.pop_front().map_or(0, |(_, size)| size);
+            state.tail_bytes -= dropped;
+            state.left_out += dropped;
+        }
+    }
+
+    /// Writes the end of an output that was too long.
+    pub fn close(&self) {
+        let mut state = lock(&self.state);
+        self.mark_gap(&mut state);
+        while let Some((body, size)) = state.tail.pop_front() {
+            self.write(&mut state, body, size);
+        }
+    }
+
+    fn mark_gap(&self, state: &mut State) {
+        if state.left_out > 0 {
+            let text = format!("{} bytes of output are left out here.", state.left_out);
+            if self.outbox.add_entry(&self.task, EntryBody::Notice { text }).is_ok() {
+                state.left_out = 0;
+            }
+        }
+    }
+
+    /// What a full disk refuses is counted, and marked once there is room.
+    fn write(&self, state: &mut State, mut body: EntryBody, size: usize) {
+        if let Some(text) = text_of(&mut body) {
+            if let Cow::Owned(clean) = state.redactor.redact(text) {
+                *text = clean;
+            }
+            clip(text, ENTRY);
+        } else if let EntryBody::ToolCall { input, .. } = &mut body {
+            state.redactor.redact_json(input);
+            if size > ENTRY {
+                let mut text = input.to_string();
+                clip(&mut text, ENTRY);
+                *input = text.into();
+            }
+        }
+        self.mark_gap(state);
+        if self.outbox.add_entry(&self.task, body).is_err() {
+            state.left_out += size;
+        }
+    }
+}
+
+fn text_of(body: &mut EntryBody) -> Option<&mut String> {
+    match body {
+        EntryBody::Contract { text }
+        | EntryBody::Text { text }
+        | EntryBody::Reasoning { text }
+        | EntryBody::ToolResult { text, .. }
+        | EntryBody::Output { text, .. }
+        | EntryBody::Notice { text } => Some(text),
+        EntryBody::ToolCall { .. } | EntryBody::Usage { .. } => None,
+    }
+}
+
+fn size_of_entry(body: &EntryBody) -> usize {
+    const FIELDS: usize = 64;
+    match body {
+        EntryBody::Contract { text }
+        | EntryBody::Text { text }
+        | EntryBody::Reasoning { text }
+        | EntryBody::ToolResult { text, .. }
+        | EntryBody::Notice { text } => text.len() + FIELDS,
+        EntryBody::Output { text, .. } => text.len(),
+        EntryBody::ToolCall { input, .. } => input.to_string().len() + FIELDS,
+        EntryBody::Usage { .. } => FIELDS,
+    }
+}
+
+/// Makes `text` fit `limit` bytes by leaving its middle out, with a mark that says so.
+pub fn clip(text: &mut String, limit: usize) {
+    const MARK: usize = 48;
+    if text.len() > limit {
+        let half = limit.saturating_sub(MARK) / 2;
+        let middle = text.floor_char_boundary(half)..text.ceil_char_boundary(text.len() - half);
+        text.replace_range(middle.clone(), &format!("\n[{} bytes left out]\n", middle.len()));
+    }
+}
+
+/// Reads `pipe` to its end, and passes on whole lines as soon as they have come.
+pub async fn read_lines(pipe: Option<impl AsyncRead + Unpin>, mut emit: impl FnMut(&str)) {
+    let Some(mut pipe) = pipe else { return };
+    let mut pending = Vec::with_capacity(4 << 10);
+    let mut searched = 0;
+    while pipe.read_buf(&mut pending).await.is_ok_and(|count| count > 0) {
+        let was_full = pending.len() == pending.capacity();
+        let end = ready(&pending, searched);
+        if end > 0 {
+            emit(&String::from_utf8_lossy(&pending[..end]));
+            pending.drain(..end);
+        }
+        searched = pending.len();
+        pending.reserve(if was_full { 64 << 10 } else { 1 << 10 });
+    }
+    if !pending.is_empty() {
+        emit(&String::from_utf8_lossy(&pending));
+    }
+}
+
+/// How much of `bytes` can go without splitting a character or, where that can be helped, a secret.
+fn ready(bytes: &[u8], searched: usize) -> usize {
+    let line_end = memchr::memrchr2(b'\n', b'\r', &bytes[searched..]).map(|at| searched + at + 1);
+    if bytes.len() < LINE {
+        let end = line_end.unwrap_or(0);
+        // A private key has many lines, and is recognised only with its first.
+        let key = memchr::memmem::rfind(&bytes[..end], b"PRIVATE KEY").map(|at| memchr::memrchr(b'-', &bytes[..at]));
+        let is_open = |dash: &usize| bytes[*dash..].starts_with(b"-BEGIN") && end - dash < 16 << 10;
+        let open = key.flatten().filter(is_open);
+        return open.map_or(end, |dash| memchr::memrchr(b'\n', &bytes[..dash]).map_or(0, |at| at + 1));
+    }
+    let near_end = bytes.len() - (4 << 10);
+    let after = |wanted: fn(&u8) -> bool| bytes[near_end..].iter().rposition(wanted).map(|at| near_end + at);
+    let between_words = || after(|byte| b" \t\",".contains(byte)).map(|at| at + 1);
+    line_end.or_else(between_words).or_else(|| after(|byte| byte & 0xc0 != 0x80)).unwrap_or(bytes.len())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    async fn pieces(reads: &[&[u8]]) -> Vec<String> {
+        let reads = reads.iter().map(|bytes| io::Result::Ok(*bytes));
+        let mut pieces = Vec::new();
+        let pipe = tokio_util::io::StreamReader::new(futures_util::stream::iter(reads));
+        read_lines(Some(pipe), |text| pieces.push(text.to_owned())).await;
+        pieces
+    }
+
+    #[tokio::test]
+    async fn lines_come_whole_and_bad_bytes_are_marked() {
+        let pieces = pieces(&[b"one\ntw", b"o\n\xe4\xb8", b"\xad\xff\0"]).await;
+        assert_eq!(pieces, ["one\n", "two\n", "中\u{fffd}\0"]);
+    }
+
+    #[tokio::test]
+    async fn a_private_key_is_not_split() {
+        let reads: [&[u8]; 3] =
+            [b"a\n-----BEGIN RSA PRIVATE KEY-----\n", b"body\n", b"-----END RSA PRIVATE KEY-----\n"];
+        let key = "-----BEGIN RSA PRIVATE KEY-----\nbody\n-----END RSA PRIVATE KEY-----\n";
+        assert_eq!(pieces(&reads).await, ["a\n", key]);
+    }
+
+    #[tokio::test]
+    async fn a_long_line_is_split_between_characters() {
+        let line = "中".repeat(LINE);
+        let pieces = pieces(&[line.as_bytes()]).await;
+        assert!(pieces.len() > 1 && pieces.iter().all(|piece| piece.len() < ENTRY));
+        assert!(pieces.concat() == line);
+    }
+
+    #[test]
+    fn clipping_keeps_both_ends_within_the_limit() {
+        let mut text = format!("start{}end", "中".repeat(1000));
+        clip(&mut text, 200);
+        assert!(text.len() <= 200 && text.starts_with("start") && text.ends_with("end") && text.contains("left out"));
+    }
+}
