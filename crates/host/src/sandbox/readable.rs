@@ -1,5 +1,6 @@
 //! What every confined command may read, and what none may.
 
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
@@ -56,6 +57,7 @@ pub(super) fn base(search_path: &str) -> Vec<PathBuf> {
     paths.extend(env::inherited().iter().filter(|(name, _)| names_a_path(name)).map(|(_, value)| value.into()));
     for folder in std::env::split_paths(search_path) {
         paths.extend(toolchain(&folder));
+        paths.extend(linked_programs(&folder).flat_map(|program| installed_with(&program)));
     }
     let mut paths: Vec<PathBuf> =
         paths.iter().filter(|path| path.is_absolute()).filter_map(|path| path.canonicalize().ok()).collect();
@@ -83,10 +85,25 @@ fn toolchain(folder: &Path) -> Vec<PathBuf> {
     under(prefix, BESIDE_BIN).chain([folder.clone()]).collect()
 }
 
+/// The programs that a folder on `PATH` holds only as links. The system's own folders are large and have none that
+/// matter, and under WSL those of Windows are slow to read.
+fn linked_programs(folder: &Path) -> impl Iterator<Item = PathBuf> {
+    let skipped = ["/bin", "/sbin", "/usr/bin", "/usr/sbin", "/mnt"].iter().any(|system| folder.starts_with(system));
+    let entries = (folder.is_absolute() && !skipped).then(|| std::fs::read_dir(folder).ok()).flatten();
+    let links =
+        entries.into_iter().flatten().flatten().filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink()));
+    let is_program = |file: std::fs::Metadata| file.is_file() && file.permissions().mode() & 0o111 != 0;
+    links.filter_map(|link| link.path().canonicalize().ok()).filter(move |path| path.metadata().is_ok_and(is_program))
+}
+
 /// What `program` needs to be readable.
 pub(super) fn installation(program: &Path, search_path: &str) -> Vec<PathBuf> {
-    let Ok(found) = which::which_in(program, Some(search_path), "/") else { return Vec::new() };
-    let found = super::real(&found);
+    which::which_in(program, Some(search_path), "/")
+        .map(|found| installed_with(&super::real(&found)))
+        .unwrap_or_default()
+}
+
+fn installed_with(program: &Path) -> Vec<PathBuf> {
     let installed = |folder: &&Path| folder.ends_with("bin") || folder.iter().any(|part| part == "node_modules");
-    found.parent().filter(installed).map_or_else(|| vec![found.clone()], toolchain)
+    program.parent().filter(installed).map_or_else(|| vec![program.into()], toolchain)
 }

@@ -64,9 +64,12 @@ async fn a_toolchain_on_the_path_runs_and_the_files_beside_it_stay_private() {
     let install =
         "mkdir bin lib; echo 'cat \"${0%/*}/../lib/data\"' > bin/tool; echo data > lib/data; echo key > credentials";
     Command::shell(install).cwd(prefix).output(b"", 0).await.unwrap();
-    let policy = Policy { search_path: prefix.join("bin").display().to_string(), ..Policy::default() };
-    assert_eq!(run(&policy, prefix, "sh bin/tool").await.stdout.to_string(), "data\n");
-    assert!(!run(&policy, prefix, "cat credentials").await.exit.success());
+    Command::shell("chmod +x bin/tool; mkdir links; ln -s ../bin/tool links").cwd(prefix).output(b"", 0).await.unwrap();
+    for folder in ["bin", "links"] {
+        let policy = Policy { search_path: prefix.join(folder).display().to_string(), ..Policy::default() };
+        assert_eq!(run(&policy, prefix, "sh bin/tool").await.stdout.to_string(), "data\n");
+        assert!(!run(&policy, prefix, "cat credentials").await.exit.success());
+    }
 }
 
 #[test]
