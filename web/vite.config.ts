@@ -11,6 +11,8 @@ export default defineConfig({
     // The content security policy allows no data: address.
     assetsInlineLimit: 0,
     reportCompressedSize: false,
+    // The limit that matters is on compressed script, and a test holds it.
+    chunkSizeWarningLimit: 700,
     // React's directives in dependencies mean nothing to a page that is drawn in the browser alone.
     rolldownOptions: { checks: { moduleLevelDirective: false } },
   },

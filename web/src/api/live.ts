@@ -1,5 +1,6 @@
 import type { QueryKey } from "@tanstack/react-query";
 import { applyEvents } from "../model/events";
+import { tokens } from "../model/format";
 import { createStore } from "../model/store";
 import { api, queryClient, unwrap } from "./client";
 import { goalQuery, readsUnderWay } from "./queries";
@@ -41,8 +42,11 @@ function outdatedBy(event: Event): QueryKey[] {
       return [history, goal, ["goals"], ["inbox"], ["tasks", event.goal]];
     case "plan":
       return [history, goal, ["goals"]];
-    case "subtask":
-      return [history, ["goals"], ["daemons"], ["tasks", event.goal]];
+    case "subtask": {
+      const keys = [history, ["goals"], ["daemons"], ["tasks", event.goal]];
+      // Work that called a model has added to the goal's cost.
+      return tokens(event.state.usage) > 0 ? [...keys, goal] : keys;
+    }
     case "task":
       return [history, goal, ["daemons"], ["tasks", event.goal]];
     case "need":

@@ -27,7 +27,12 @@ export function lineFor(event: Event, titles: Map<string, string>): Line {
     case "subtask": {
       const { status, verdict, waiting_for, task } = event.state;
       return {
-        text: dotted(titles.get(event.key) ?? event.key, word(status), verdict && word(verdict), waiting_for),
+        text: dotted(
+          titles.get(event.key) ?? event.key,
+          word(status),
+          verdict && word(verdict),
+          waiting_for && t("waits for {{what}}", { what: waiting_for }),
+        ),
         status,
         target: titles.has(event.key) ? { subtask: event.key, task: task ?? undefined } : undefined,
       };

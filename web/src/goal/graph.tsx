@@ -7,18 +7,18 @@ import { useMemo } from "react";
 import { Link } from "wouter";
 import type { Goal, Subtask } from "../api/schema";
 import { t } from "../i18n";
-import { formatCost } from "../model/format";
+import { dotted, formatCost } from "../model/format";
 import { Empty } from "../ui/states";
 import { StatusIcon, SubtaskBadges } from "../ui/status";
 import { useSelection } from "./selection";
-import { SubtaskTime, SubtaskTitle, Worker } from "./tree";
+import { byKey, SubtaskTime, SubtaskTitle, situation, Worker } from "./tree";
 import "./graph.css";
 
 const SIZE = { width: 232, height: 84 };
 /** Subtasks and edges together. Past this the layout would freeze the page for seconds. */
 const MAX_PARTS = 1000;
 
-type SubtaskNode = Node<{ goal: Goal; subtask: Subtask }>;
+type SubtaskNode = Node<{ goal: Goal; subtask: Subtask; note: string }>;
 type Shape = [key: string, dependencies: string[]][];
 
 function place(shape: Shape) {
@@ -36,13 +36,13 @@ function place(shape: Shape) {
   });
 }
 
-function Card({ data: { goal, subtask } }: NodeProps<SubtaskNode>) {
+function Card({ data: { goal, subtask, note } }: NodeProps<SubtaskNode>) {
   const { link, subtask: picked } = useSelection(goal.id);
   return (
     <Link
       href={link({ subtask: subtask.key })}
       aria-current={subtask.key === picked}
-      title={subtask.waiting_for ?? subtask.title}
+      title={dotted(subtask.title, note)}
       className={clsx(
         "card pointer-events-auto flex size-full flex-col justify-between bg-raised px-3 py-2 shadow-xs hover:border-muted aria-[current=true]:ring-2 aria-[current=true]:ring-accent",
         subtask.status === "running" ? "border-accent" : subtask.status === "failed" ? "border-bad" : "border-edge",
@@ -82,12 +82,13 @@ function Drawing({ goal, subtasks }: { goal: Goal; subtasks: Subtask[] }) {
   // As text, the shape stays equal while only states change, so nothing is laid out again.
   const shape = JSON.stringify(subtasks.map(({ key, depends_on }) => [key, depends_on]));
   const positions = useMemo(() => place(JSON.parse(shape)), [shape]);
+  const all = byKey(subtasks);
   const nodes = subtasks.map(
     (subtask, index): SubtaskNode => ({
       id: subtask.key,
       type: "subtask",
       position: positions[index] ?? { x: 0, y: 0 },
-      data: { goal, subtask },
+      data: { goal, subtask, note: situation(subtask, all) },
       ...SIZE,
       measured: SIZE,
     }),

@@ -19,7 +19,7 @@ export function GoalNeed({ goal, need }: { goal: Goal; need: Need }) {
   return (
     <NeedCard need={need} about={about}>
       {need.kind === "approval" ? (
-        <Approval goal={goal} />
+        <Approval goal={goal} revisable={need.options.includes("revise")} />
       ) : need.kind === "takeover" && subtask ? (
         <Button onClick={handBack(goal, subtask.key).run}>{t("Hand back")}</Button>
       ) : (
@@ -29,7 +29,7 @@ export function GoalNeed({ goal, need }: { goal: Goal; need: Need }) {
   );
 }
 
-function Approval({ goal }: { goal: Goal }) {
+function Approval({ goal, revisable }: { goal: Goal; revisable: boolean }) {
   const approve = useMutation({ mutationFn: () => act(goal, { action: "approve", plan_version: goal.plan_version }) });
   const revise = asked(goal, {
     title: t("Send back"),
@@ -54,9 +54,11 @@ function Approval({ goal }: { goal: Goal }) {
           <Pencil />
           {t("Edit the plan")}
         </Link>
-        <Button icon={revise.icon} onClick={revise.run}>
-          {revise.label}
-        </Button>
+        {revisable && (
+          <Button icon={revise.icon} onClick={revise.run}>
+            {revise.label}
+          </Button>
+        )}
       </div>
     </>
   );

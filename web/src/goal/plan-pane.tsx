@@ -4,7 +4,7 @@ import { lazy, useEffect, useMemo, useState } from "react";
 import { historyQuery } from "../api/queries";
 import type { Event, Goal } from "../api/schema";
 import { t } from "../i18n";
-import { replay } from "../model/events";
+import { isDone, replay } from "../model/events";
 import { formatClock } from "../model/format";
 import { toTree } from "../model/tree";
 import { Button, IconButton } from "../ui/button";
@@ -32,7 +32,7 @@ export function PlanPane({ goal }: { goal: Goal }) {
   const subtasks = useMemo(() => (past ? replay(goal.subtasks, past) : goal.subtasks), [goal.subtasks, past]);
   const rows = useMemo(() => toTree(subtasks), [subtasks]);
   const current = rows.findIndex(({ subtask }) => subtask.key === selection.subtask);
-  const done = subtasks.filter(({ status }) => status === "completed" || status === "skipped").length;
+  const done = subtasks.filter(isDone).length;
 
   const step = (by: number) => {
     const next = rows[current + by];

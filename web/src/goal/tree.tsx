@@ -4,12 +4,12 @@ import { Link } from "wouter";
 import { rolesQuery } from "../api/queries";
 import type { Goal, Subtask } from "../api/schema";
 import { t } from "../i18n";
+import { isDone } from "../model/events";
 import { dotted, formatCost } from "../model/format";
 import type { Branch } from "../model/tree";
 import { Rows } from "../ui/rows";
 import { RoleDot, StatusIcon, SubtaskBadges } from "../ui/status";
 import { Elapsed } from "../ui/time";
-import { titlesOf } from "./activity";
 import { useSelection } from "./selection";
 
 const INDENT_PX = 20;
@@ -45,20 +45,30 @@ export function SubtaskTime({ subtask }: { subtask: Subtask }) {
   return finished_at || status === "running" ? <Elapsed from={started_at} to={finished_at} /> : null;
 }
 
-/** Names the dependencies that the indent cannot show. */
-function joins({ depends_on }: Subtask, titles: Map<string, string>) {
-  if (depends_on.length < 2) return "";
-  const names = depends_on.slice(0, NAMED_DEPENDENCIES).map((key) => titles.get(key) ?? key);
-  return t("after {{names}}", { names: names.join(", ") + (depends_on.length > NAMED_DEPENDENCIES ? "…" : "") });
+function listed(subtasks: Subtask[]) {
+  const names = subtasks.slice(0, NAMED_DEPENDENCIES).map(({ title }) => title);
+  return names.join(", ") + (subtasks.length > names.length ? "…" : "");
 }
+
+/** What a subtask waits for; or else the dependencies that the tree's indent cannot show. */
+export function situation(subtask: Subtask, all: Map<string, Subtask>) {
+  const dependencies = subtask.depends_on.flatMap((key) => all.get(key) ?? []);
+  // No event tells a subtask that one of its several dependencies has ended, so that is worked out here.
+  const unstarted = subtask.status === "pending" || subtask.status === "blocked";
+  const what = unstarted ? listed(dependencies.filter((each) => !isDone(each))) : subtask.waiting_for;
+  if (what) return t("waits for {{what}}", { what });
+  return dependencies.length > 1 ? t("after {{names}}", { names: listed(dependencies) }) : "";
+}
+
+export const byKey = (subtasks: Subtask[]) => new Map(subtasks.map((subtask) => [subtask.key, subtask]));
 
 export function Tree({ goal, rows, current }: { goal: Goal; rows: Branch[]; current: number }) {
   const { link, subtask: picked } = useSelection(goal.id);
-  const titles = titlesOf(goal);
+  const all = byKey(rows.map(({ subtask }) => subtask));
   return (
     <Rows label={t("Subtasks")} items={rows} height={52} current={current}>
       {({ subtask, depth }) => {
-        const note = subtask.error ?? subtask.waiting_for ?? joins(subtask, titles);
+        const note = subtask.error ?? situation(subtask, all);
         return (
           <Link
             href={link({ subtask: subtask.key })}

@@ -164,6 +164,8 @@ export default {
   "Attempt {{n}}": "第 {{n}} 次尝试",
   command: "命令",
   agent: "智能体",
+  "waits for {{what}}": "等待 {{what}}",
+  "Add a note": "添加备注",
   "after {{names}}": "依赖 {{names}}",
 
   // A subtask
@@ -288,9 +290,8 @@ export default {
   "Stops the subtask and holds it for you. This opens its worktree and conversation in a terminal:":
     "停止该子任务并留给你处理。以下命令会在终端中打开它的工作树和对话：",
   "Hand back": "交还",
-  "A commit of yours becomes the result and is verified as usual. Without one, the agent goes on.":
-    "你的提交将作为结果并照常验证。不填写提交则由智能体继续。",
-  Commit: "提交",
+  "The agent goes on from its own files. To hand in yours, finish in the terminal that `muster takeover` opened.":
+    "智能体将从它自己的文件继续。若要提交你的更改，请在 `muster takeover` 打开的终端中完成。",
   "Rerun from here": "从这里重跑",
   "The work of this subtask, and of all that depend on it, is thrown away and done again.":
     "此子任务及所有依赖它的子任务的成果都将被丢弃并重做。",

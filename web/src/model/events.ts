@@ -31,6 +31,12 @@ export const isOpen = (status: TaskStatus) => ["held", "queued", "running", "sto
 const statesAfter = (events: Event[]) =>
   new Map(events.flatMap((event) => (event.type === "subtask" ? [[event.key, event.state] as const] : [])));
 
+/** An event names no role until the subtask has started. */
+const withState = (subtask: Subtask, state?: SubtaskState) =>
+  state ? { ...subtask, ...state, role: state.role ?? subtask.role } : subtask;
+
+export const isDone = ({ status }: SubtaskState) => status === "completed" || status === "skipped";
+
 /** Brings a goal up to date. Events about other goals, and those that it already reflects, change nothing. */
 export function applyEvents(goal: Goal, all: Event[]): Goal {
   const events = all.filter((event) => event.goal === goal.id && event.seq > goal.seq);
@@ -46,14 +52,12 @@ export function applyEvents(goal: Goal, all: Event[]): Goal {
     }
   }
   const states = statesAfter(events);
-  next.subtasks = goal.subtasks.map((subtask) =>
-    states.has(subtask.key) ? { ...subtask, ...states.get(subtask.key) } : subtask,
-  );
+  next.subtasks = goal.subtasks.map((subtask) => withState(subtask, states.get(subtask.key)));
   return next;
 }
 
 /** The subtasks as they stood when only these events had happened. */
 export function replay(subtasks: Subtask[], events: Event[]): Subtask[] {
   const states = statesAfter(events);
-  return subtasks.map((subtask) => ({ ...subtask, ...(states.get(subtask.key) ?? UNSTARTED) }));
+  return subtasks.map((subtask) => withState(subtask, states.get(subtask.key) ?? UNSTARTED));
 }

@@ -29,6 +29,8 @@ export default function PlanEditor({ goal }: { goal: Goal }) {
   if (goal.status !== "awaiting_approval") return <Redirect replace to={goalLink(goal.id)} />;
 
   const titles = new Map(specs.map(({ key, title }) => [key, title || key]));
+  // A follow-up's plan also lists the work that it builds on.
+  const settled = new Set(goal.subtasks.filter(({ status }) => status !== "pending").map(({ key }) => key));
 
   function edit(spec?: SubtaskSpec) {
     const others = specs.filter((other) => other !== spec);
@@ -73,12 +75,16 @@ export default function PlanEditor({ goal }: { goal: Goal }) {
                   <h3 className="truncate font-semibold">{name}</h3>
                   {spec.kind === "verify" && <Badge tone="accent">{t("Verifier")}</Badge>}
                   <span className="flex-1" />
-                  <IconButton label={t("Edit {{name}}", { name })} icon={Pencil} onClick={() => edit(spec)} />
-                  <IconButton
-                    label={t("Remove {{name}}", { name })}
-                    icon={Trash2}
-                    onClick={() => setSpecs(replaceSubtask(specs, spec))}
-                  />
+                  {!settled.has(spec.key) && (
+                    <>
+                      <IconButton label={t("Edit {{name}}", { name })} icon={Pencil} onClick={() => edit(spec)} />
+                      <IconButton
+                        label={t("Remove {{name}}", { name })}
+                        icon={Trash2}
+                        onClick={() => setSpecs(replaceSubtask(specs, spec))}
+                      />
+                    </>
+                  )}
                 </div>
                 <p className="mb-2 text-xs text-muted">
                   {dotted(spec.key, spec.role, spec.runtime, spec.model, names && t("after {{names}}", { names }))}

@@ -58,7 +58,7 @@ export const accept = (goal: Goal) =>
           <Checkbox name="push" label={t("Push the target afterwards")} />
           <Checkbox name="fix" label={t("Send a conflict back as a verified fix")} />
           {goal.verification !== "verified" && (
-            <Checkbox name="unverified" label={t("Accept although the work is not verified")} />
+            <Checkbox name="unverified" required label={t("Accept although the work is not verified")} />
           )}
         </div>
       </>

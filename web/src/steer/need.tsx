@@ -12,7 +12,7 @@ import { Ago } from "../ui/time";
 import { answer } from "./act";
 
 /** Muster's own choices that throw work away. */
-const DRASTIC = ["abort", "cancel", "skip", "proceed"];
+const DRASTIC = ["cancel", "fail", "skip", "stop"];
 
 /** Something that waits for a person. `about` says which goal or subtask; `children` offer the ways to settle it. */
 export function NeedCard({ need, about, children }: { need: Need; about?: ReactNode; children: ReactNode }) {
@@ -36,7 +36,8 @@ export function NeedCard({ need, about, children }: { need: Need; about?: ReactN
 export function AnswerForm({ need }: { need: Need }) {
   const send = useMutation({ mutationFn: answer });
   const open = need.options.length === 0;
-  const takesNote = open || need.kind === "question" || need.kind === "conflict" || need.kind === "decision";
+  const wordsSuffice = open || need.kind === "question" || need.kind === "conflict";
+  const takesNote = wordsSuffice || need.kind === "decision" || need.kind === "consent";
 
   function submit(values: Values) {
     const reply: Answer = { need: need.id, choice: values.optional("choice"), note: values.optional("note") };
@@ -51,19 +52,24 @@ export function AnswerForm({ need }: { need: Need }) {
   }
 
   return (
-    <Form onSubmit={submit} className="space-y-2.5">
+    // With no Send button, the shortcut would press the first choice.
+    <Form onSubmit={submit} shortcut={wordsSuffice} className="space-y-2.5">
       {takesNote && (
         <div className="flex items-end gap-2">
           <textarea
             name="note"
             aria-label={t("Your answer")}
-            placeholder={open ? t("Your answer") : t("Add a note, or answer in your own words")}
+            placeholder={
+              open ? t("Your answer") : wordsSuffice ? t("Add a note, or answer in your own words") : t("Add a note")
+            }
             required={open}
             className="field min-h-8"
           />
-          <Button type="submit" look={open ? "primary" : undefined} className="min-h-8" disabled={send.isPending}>
-            {t("Send")}
-          </Button>
+          {wordsSuffice && (
+            <Button type="submit" look={open ? "primary" : undefined} className="min-h-8" disabled={send.isPending}>
+              {t("Send")}
+            </Button>
+          )}
         </div>
       )}
       <div className="flex flex-wrap gap-2 empty:hidden">

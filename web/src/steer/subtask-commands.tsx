@@ -1,8 +1,9 @@
 import { Gavel, Hand, MessageSquare, Pencil, RefreshCw, RotateCcw, SkipForward, Undo2, UserCog } from "lucide-react";
 import type { Goal, Subtask } from "../api/schema";
 import { t } from "../i18n";
+import { isDone } from "../model/events";
 import { CommandLine } from "../ui/button";
-import { Input, TextArea } from "../ui/form";
+import { TextArea } from "../ui/form";
 import type { Command } from "../ui/menu";
 import { AgentFields, ContractFields, readAgent, readContract } from "./fields";
 import { asked, direct, offered } from "./goal-commands";
@@ -59,14 +60,10 @@ export const handBack = (goal: Goal, key: string) =>
   asked(goal, {
     title: t("Hand back"),
     icon: Undo2,
-    description: t("A commit of yours becomes the result and is verified as usual. Without one, the agent goes on."),
-    fields: (
-      <>
-        <Input label={t("Commit")} name="commit" />
-        <TextArea label={t("Result")} name="result" />
-      </>
+    description: t(
+      "The agent goes on from its own files. To hand in yours, finish in the terminal that `muster takeover` opened.",
     ),
-    action: ({ optional }) => ({ action: "hand_back", key, commit: optional("commit"), result: optional("result") }),
+    action: () => ({ action: "hand_back", key }),
   });
 
 const rerun = (goal: Goal, { key }: Subtask) =>
@@ -92,16 +89,17 @@ export function subtaskCommands(goal: Goal, subtask: Subtask): Command[] {
   if (goal.status === "awaiting_approval") return [];
   const { key, status } = subtask;
   const agent = !subtask.plan.run;
-  const settled = status === "completed" || status === "skipped";
+  const settled = isDone(subtask);
   const taken = goal.needs.some((need) => need.kind === "takeover" && need.subtask === key);
   const verifier = subtask.kind === "verify";
+  const writes = !verifier && subtask.plan.output !== "text" && subtask.plan.workspace !== "none";
   return offered(
     (status === "failed" || status === "cancelled") && direct(goal, t("Retry"), RotateCcw, { action: "retry", key }),
-    agent && status === "running" && message(goal, subtask),
+    agent && !settled && message(goal, subtask),
     verifier && !settled && (status === "failed" || subtask.verdict === "reject") && overrule(goal, subtask),
     agent && editSpec(goal, subtask),
     agent && reassign(goal, subtask),
-    !verifier && (taken ? handBack(goal, key) : takeOver(goal, subtask)),
+    writes && (taken ? handBack(goal, key) : status !== "pending" && takeOver(goal, subtask)),
     !!subtask.task && rerun(goal, subtask),
     !settled && skip(goal, subtask),
   );

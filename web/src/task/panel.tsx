@@ -1,4 +1,4 @@
-import { useQuery } from "@tanstack/react-query";
+import { useQueries, useQuery } from "@tanstack/react-query";
 import { X } from "lucide-react";
 import type { ReactNode } from "react";
 import { Link } from "wouter";
@@ -6,9 +6,10 @@ import { subtaskQuery, taskQuery, tasksQuery } from "../api/queries";
 import type { Goal, Subtask, Task } from "../api/schema";
 import { GoalNeed } from "../goal/needs";
 import { useSelection } from "../goal/selection";
-import { Worker } from "../goal/tree";
+import { byKey, situation, Worker } from "../goal/tree";
 import { t, word } from "../i18n";
 import { dotted, formatUsage } from "../model/format";
+import { judgesOf, verdictsOn } from "../model/verdicts";
 import { useCommands } from "../shell/commands";
 import { subtaskCommands } from "../steer/subtask-commands";
 import { Scroller } from "../ui/layout";
@@ -71,6 +72,14 @@ export function SubtaskPanel({ goal, subtask }: { goal: Goal; subtask: Subtask }
   const tasks = query.data?.filter((task) => task.started_at) ?? [];
   const task = tasks.find(({ id }) => id === selection.task) ?? tasks.at(-1);
   const latest = task === tasks.at(-1);
+  const note = situation(subtask, byKey(goal.subtasks));
+  const judges = useQueries({ queries: judgesOf(subtask, goal.subtasks).map((key) => tasksQuery(goal.id, key)) });
+  const verifications = judges.flatMap((judge) => judge.data ?? []);
+  const checksOf = (each: Task) => [
+    ...each.checks,
+    ...verdictsOn(each, tasks, verifications, subtask, goal.subtasks),
+    ...(each === tasks.at(-1) ? detail.checks.filter(({ source }) => source === "review") : []),
+  ];
   const needs = goal.needs.filter((need) => need.subtask === subtask.key);
   return (
     <>
@@ -87,9 +96,7 @@ export function SubtaskPanel({ goal, subtask }: { goal: Goal; subtask: Subtask }
           <Worker goal={goal} subtask={subtask} />
         </p>
       )}
-      {latest && subtask.waiting_for && needs.length === 0 && (
-        <p className="px-4 py-1 text-xs text-warn">{subtask.waiting_for}</p>
-      )}
+      {note && needs.length === 0 && <p className="px-4 py-1 text-xs text-muted first-letter:uppercase">{note}</p>}
       {tasks.length > 1 && (
         <nav aria-label={t("Attempts")} className="flex max-h-24 shrink-0 flex-wrap gap-1.5 overflow-auto px-4 py-1.5">
           {tasks.map((each, index) => (
@@ -100,7 +107,9 @@ export function SubtaskPanel({ goal, subtask }: { goal: Goal; subtask: Subtask }
               aria-current={each === task}
               className="button min-h-6.5 px-2 text-xs aria-[current=true]:border-accent [&>svg]:size-3.5"
             >
-              <StatusIcon status={each.checks.some((check) => check.outcome === "reject") ? "reject" : each.status} />
+              <StatusIcon
+                status={checksOf(each).some((check) => check.outcome === "reject") ? "reject" : each.status}
+              />
               {attemptLabel(each, tasks.slice(0, index))}
             </Link>
           ))}
@@ -121,7 +130,7 @@ export function SubtaskPanel({ goal, subtask }: { goal: Goal; subtask: Subtask }
               goal={goal}
               task={task}
               subtask={latest ? { ...detail, error: subtask.error } : undefined}
-              checks={latest && detail.checks.length > task.checks.length ? detail.checks : task.checks}
+              checks={checksOf(task)}
             />
           ) : (
             <Scroller label={t("Objective")}>

@@ -28,13 +28,14 @@ function submitOnModEnter(event: KeyboardEvent<HTMLFormElement>) {
 
 interface FormProps extends Omit<ComponentProps<"form">, "onSubmit"> {
   onSubmit: (values: Values, form: HTMLFormElement) => void;
+  /** Whether Ctrl-Enter or Cmd-Enter presses the first submit button. */
+  shortcut?: boolean;
 }
 
-/** Ctrl-Enter or Cmd-Enter presses its first submit button. */
-export function Form({ onSubmit, ...rest }: FormProps) {
+export function Form({ onSubmit, shortcut = true, ...rest }: FormProps) {
   return (
     <form
-      onKeyDown={submitOnModEnter}
+      onKeyDown={shortcut ? submitOnModEnter : undefined}
       onSubmit={(event) => {
         event.preventDefault();
         const form = event.currentTarget;
