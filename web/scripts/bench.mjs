@@ -3,7 +3,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { chromium } from "@playwright/test";
 import { launchOptions } from "./chromium.mjs";
-import { Stage } from "./stage.mjs";
+import { Stage, until } from "./stage.mjs";
 
 const ENTRIES = 100_000;
 const SUBTASKS = 2000;
@@ -66,24 +66,31 @@ async function measure(name, path, selector, scroller, step) {
   }
 }
 
-/** Output is batched into entries, except where it changes from one stream to the other. */
-const printer = (key, program) => [{ key, workspace: "none", timeout: "2h", run: ["node", "-e", program] }];
-const LINE = '"\\x1b[32mok\\x1b[0m " + n + " the quick brown fox jumps over the lazy dog"';
+/** A subtask that prints a coloured line every `pause` ms until it is cancelled. Each read of it becomes an entry. */
+const printer = (pause) => {
+  const program = `for (let n = 1; ; n++) {
+    fs.writeSync(1, "\\x1b[32mok\\x1b[0m " + n + " the quick brown fox jumps over the lazy dog\\n");
+    Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, ${pause});
+  }`;
+  return [{ key: "print", workspace: "none", timeout: `${seconds + 600}s`, run: ["node", "-e", program] }];
+};
 
 try {
   await stage.start();
   const repo = stage.repo("bench");
 
-  const long = await stage.run(repo, "A long transcript", printer("print", "console.log('start')"));
-  const [{ task }] = (await stage.settled(long)).subtasks;
-  await stage.down();
-  stage.lengthen(task, ENTRIES);
-  await stage.up();
-  const { total } = await stage.api("GET", `/tasks/${task}/transcript?limit=1`);
+  const long = await stage.run(repo, "A long transcript", printer(0.1));
+  const task = await until("the task", async () => (await stage.api("GET", `/goals/${long}/subtasks/print`)).task);
+  const length = async () => (await stage.api("GET", `/tasks/${task}/transcript?limit=1`)).total;
+  for (let tenth = 1; tenth <= 10; tenth++)
+    await until("output", async () => (await length()) >= (ENTRIES * tenth) / 10);
+  await stage.api("POST", `/goals/${long}/actions`, { action: "cancel" });
+  await until("the task's end", async () => (await stage.api("GET", `/tasks/${task}`)).status === "cancelled");
+  const total = await length();
   await measure(
     `${total} entries`,
     `/goals/${long}?subtask=print`,
-    `[data-index="${total - 1}"] .log`,
+    `[data-index="${total - 3}"] .log`,
     "[role=log]",
     -100,
   );
@@ -105,8 +112,7 @@ try {
     await page.close();
   }
 
-  const program = `let n = 0; setInterval(() => console.log((n++, ${LINE})), 5); setTimeout(process.exit, ${seconds + 30}e3)`;
-  const stream = await stage.run(repo, "A stream", printer("print", program));
+  const stream = await stage.run(repo, "A stream", printer(5));
   const { page } = await open(`/goals/${stream}?subtask=print`, "[role=log] .log");
   const devtools = await page.context().newCDPSession(page);
   let peak = 0;

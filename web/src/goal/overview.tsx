@@ -14,7 +14,7 @@ import { Form } from "../ui/form";
 import { Section } from "../ui/layout";
 import { Callout, Refusal } from "../ui/states";
 import { StatusIcon } from "../ui/status";
-import { Prose } from "../ui/text";
+import { Prose, plain } from "../ui/text";
 import { Ago, Elapsed } from "../ui/time";
 import { GoalNeed } from "./needs";
 import { useSelection } from "./selection";
@@ -30,7 +30,7 @@ export function Overview({ goal }: { goal: Goal }) {
       {needs.map((need) => (
         <GoalNeed key={need.id} goal={goal} need={need} />
       ))}
-      {goal.error && <Callout tone="bad">{goal.error}</Callout>}
+      {goal.error && <Callout tone="bad">{plain(goal.error)}</Callout>}
       {goal.errand && <ErrandReport errand={goal.errand} />}
       {goal.pull_request && <Prose text={`${word("pull_request")}: ${goal.pull_request}`} />}
       {goal.summary && (
@@ -137,7 +137,7 @@ export function ErrandReport({ errand }: { errand: Errand }) {
         <StatusIcon status={errand.ok == null ? "running" : errand.ok ? "done" : "failed"} />
         {word(errand.kind)}
       </p>
-      {errand.message && <p className="whitespace-pre-wrap wrap-anywhere">{errand.message}</p>}
+      {errand.message && <p className="whitespace-pre-wrap wrap-anywhere">{plain(errand.message)}</p>}
       {errand.conflicts.length > 0 && <p className="log well">{errand.conflicts.join("\n")}</p>}
       <Checks checks={errand.checks} />
     </div>

@@ -9,10 +9,12 @@ import { dotted, formatCost } from "../model/format";
 import type { Branch } from "../model/tree";
 import { Rows } from "../ui/rows";
 import { RoleDot, StatusIcon, SubtaskBadges } from "../ui/status";
+import { plain } from "../ui/text";
 import { Elapsed } from "../ui/time";
 import { useSelection } from "./selection";
 
 const INDENT_PX = 20;
+const NOTE_CHARS = 300;
 const MAX_INDENT = 5;
 const NAMED_DEPENDENCIES = 3;
 
@@ -68,7 +70,7 @@ export function Tree({ goal, rows, current }: { goal: Goal; rows: Branch[]; curr
   return (
     <Rows label={t("Subtasks")} items={rows} height={52} current={current}>
       {({ subtask, depth }) => {
-        const note = subtask.error ?? situation(subtask, all);
+        const note = subtask.error ? plain(subtask.error.slice(0, NOTE_CHARS)) : situation(subtask, all);
         return (
           <Link
             href={link({ subtask: subtask.key })}

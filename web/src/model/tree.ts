@@ -5,24 +5,22 @@ export interface Branch {
   depth: number;
 }
 
+export function dependentsOf(subtasks: Subtask[]) {
+  const dependents = new Map(subtasks.map(({ key }): [string, Subtask[]] => [key, []]));
+  for (const subtask of subtasks) {
+    for (const key of subtask.depends_on) dependents.get(key)?.push(subtask);
+  }
+  return dependents;
+}
+
 /**
  * Lays the graph out as a tree. A subtask with one dependency hangs under it; one that joins several starts again at
  * the top level. Every subtask comes after all that it depends on.
  */
 export function toTree(subtasks: Subtask[]): Branch[] {
-  const keys = new Set(subtasks.map((subtask) => subtask.key));
-  const dependents = new Map<string, Subtask[]>();
-  const unplaced = new Map<string, number>();
-  const tops: Subtask[] = [];
-  for (const subtask of subtasks) {
-    const dependencies = new Set(subtask.depends_on.filter((key) => keys.has(key)));
-    unplaced.set(subtask.key, dependencies.size);
-    if (dependencies.size === 0) tops.push(subtask);
-    for (const key of dependencies) {
-      if (!dependents.has(key)) dependents.set(key, []);
-      dependents.get(key)?.push(subtask);
-    }
-  }
+  const dependents = dependentsOf(subtasks);
+  const unplaced = new Map(subtasks.map(({ key, depends_on }) => [key, depends_on.length]));
+  const tops = subtasks.filter(({ depends_on }) => depends_on.length === 0);
   const rows: Branch[] = [];
   // Joins are appended to `tops` as it is walked. A stack stands in for recursion: a chain can be 20,000 long.
   for (const top of tops) {

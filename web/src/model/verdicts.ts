@@ -1,4 +1,5 @@
 import type { Check, Subtask, Task } from "../api/schema";
+import { dependentsOf } from "./tree";
 
 /** Each verifier's tasks take a request, so a plan with very many shows the nearest. */
 const MAX_JUDGES = 12;
@@ -6,11 +7,10 @@ const MAX_JUDGES = 12;
 /** The keys of the verifiers that judge a subtask: those that reach it without crossing another verifier. */
 export function judgesOf(work: Subtask, all: Subtask[]): string[] {
   if (work.kind === "verify") return [];
-  const edges = all.flatMap((subtask) => subtask.depends_on.map((key) => ({ key, subtask })));
-  const dependents = Map.groupBy(edges, ({ key }) => key);
+  const dependents = dependentsOf(all);
   const reached = new Set([work]);
   for (const from of reached) {
-    for (const { subtask } of dependents.get(from.key) ?? []) {
+    for (const subtask of dependents.get(from.key) ?? []) {
       // Past a verifier, only one that depends on verifiers alone still judges the same work.
       const onlyVerifiers = () =>
         subtask.depends_on.every((key) => all.find((each) => each.key === key)?.kind === "verify");

@@ -11,7 +11,7 @@ import { ask } from "../ui/ask";
 import { CopyButton } from "../ui/button";
 import { Callout, Empty, Loaded } from "../ui/states";
 import { Tabs } from "../ui/tabs";
-import { Clipped, Prose } from "../ui/text";
+import { Clipped, Prose, plain } from "../ui/text";
 import { Checks } from "./checks";
 import { Output } from "./output";
 
@@ -42,7 +42,7 @@ export function Attempt({ goal, task, checks, subtask }: Props) {
     <>
       {(error || denials.length > 0) && (
         <div className="max-h-1/3 shrink-0 space-y-2 overflow-auto px-4 py-1.5">
-          {error && <Callout tone="bad">{error}</Callout>}
+          {error && <Callout tone="bad">{plain(error)}</Callout>}
           {denials.length > 0 && <Callout tone="warn">{[t("The sandbox refused:"), ...denials].join("\n")}</Callout>}
         </div>
       )}

@@ -4,9 +4,9 @@ import { memo, type ReactNode } from "react";
 import type { Entry } from "../api/schema";
 import { t } from "../i18n";
 import { formatUsage } from "../model/format";
-import { Ansi, plain } from "../ui/ansi";
+import { Ansi } from "../ui/ansi";
 import { Fold } from "../ui/layout";
-import { Prose } from "../ui/text";
+import { Prose, plain } from "../ui/text";
 
 const GIST_CHARS = 300;
 

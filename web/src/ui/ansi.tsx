@@ -54,5 +54,3 @@ function spans(text: string) {
 export function Ansi({ text }: { text: string }) {
   return <Clipped text={text}>{spans}</Clipped>;
 }
-
-export const plain = (text: string) => Anser.ansiToText(text);

@@ -1,3 +1,4 @@
+import Anser from "anser";
 import { lazy, type ReactNode, Suspense, useState } from "react";
 import { t } from "../i18n";
 import { formatCount } from "../model/format";
@@ -5,7 +6,11 @@ import { Button } from "./button";
 
 const Markdown = lazy(() => import("./markdown"));
 
-const CLIP = 20_000;
+/** More than one read of a pipe, so that a plain log is not broken up. */
+const CLIP = 70_000;
+
+/** The text without its terminal codes. */
+export const plain = (text: string) => (text.includes("\u001b") ? Anser.ansiToText(text) : text);
 
 /** Draws the start of a very long text, and the rest on request. */
 export function Clipped({ text, children }: { text: string; children: (shown: string) => ReactNode }) {
@@ -24,7 +29,7 @@ export function Clipped({ text, children }: { text: string; children: (shown: st
 /** Markdown from an agent or a person. It is plain text until the renderer has loaded. */
 export function Prose({ text }: { text: string }) {
   return (
-    <Clipped text={text}>
+    <Clipped text={plain(text)}>
       {(shown) => (
         <Suspense fallback={<p className="markdown whitespace-pre-wrap">{shown}</p>}>
           <Markdown text={shown} />
