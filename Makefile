@@ -11,7 +11,7 @@ SKILLS_DIRS ?= $(HOME)/.claude/skills $(HOME)/.agents/skills
 override GOAL := $(value GOAL)
 export GOAL
 
-.PHONY: help run build test lint test-rust test-web dist dogfood agent-skills setup-build setup-test
+.PHONY: help run build test lint test-rust test-web test-model schemas dist dogfood agent-skills setup-build setup-test
 .DELETE_ON_ERROR:
 .NOTPARALLEL:
 
@@ -37,6 +37,12 @@ test-rust: setup-test node_modules/.bin/uv web/dist/index.html ## The Rust tests
 test-web: setup-test node_modules/.package-lock.json web/dist/index.html ## The dashboard's unit and browser tests
 	$(CARGO) build --locked --workspace --bins --examples
 	MUSTER_BIN="$(TARGET)/debug/muster" npm --prefix web test
+
+test-model: ## The built-in agent against a real llama.cpp server (not part of `make test`)
+	scripts/test-model
+
+schemas: setup-build ## Write the JSON Schemas in schemas/ afresh
+	for name in plan config project; do $(CARGO) run --locked --quiet --package muster -- schema $$name >schemas/$$name.json || exit; done
 
 dist: build ## Pack the binary, its completions and the manual into dist/
 	scripts/dist "$(MUSTER)"

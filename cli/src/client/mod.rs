@@ -3,6 +3,7 @@
 mod background;
 mod stream;
 
+use std::cmp::Ordering;
 use std::time::Duration;
 
 use anyhow::Context;
@@ -68,7 +69,7 @@ impl Client {
     /// The same, but starts `muster up` in the background when nothing runs in the home.
     pub async fn connect_or_start() -> anyhow::Result<Self> {
         match Self::named_by_environment()? {
-            Some(client) => Ok(client),
+            Some(client) => Ok(client.check_version().await.map(|()| client)?),
             None => Self::start_in(&Home::locate()?, &[]).await,
         }
     }
@@ -113,19 +114,23 @@ impl Client {
     }
 
     /// Says so when the server is another version than this command.
-    pub async fn check_version(&self) -> Result<(), ApiError> {
-        let (theirs, ours) = (self.get(&["info"]).send::<Info>().await?.version, env!("CARGO_PKG_VERSION"));
-        if theirs != ours {
-            let numbers = |version: &str| version.split(['.', '-']).map_while(|n| n.parse().ok()).collect::<Vec<u64>>();
-            let (age, mend) = match (numbers(ours) > numbers(&theirs), self.is_local()) {
-                (true, true) => ("newer", "restart it with `muster down`, then `muster up`"),
-                (true, false) => ("newer", "upgrade the server"),
-                (false, _) => ("older", "upgrade this command"),
-            };
-            let text = format!("this command ({ours}) is {age} than the server ({theirs}): {mend}");
-            crate::ui::write_message(&crate::ui::goal::notice(&text));
+    async fn check_version(&self) -> Result<(), ApiError> {
+        if let Some(mismatch) = self.version_mismatch(&self.get(&["info"]).send::<Info>().await?.version) {
+            crate::ui::write_message(&crate::ui::goal::notice(&mismatch));
         }
         Ok(())
+    }
+
+    pub fn version_mismatch(&self, theirs: &str) -> Option<String> {
+        let ours = env!("CARGO_PKG_VERSION");
+        let numbers = |version: &str| version.split(['.', '-']).map_while(|n| n.parse().ok()).collect::<Vec<u64>>();
+        let (age, mend) = match numbers(ours).cmp(&numbers(theirs)) {
+            Ordering::Equal => return None,
+            Ordering::Greater if self.is_local() => ("newer", "restart it with `muster down`, then `muster up`"),
+            Ordering::Greater => ("newer", "upgrade the server"),
+            Ordering::Less => ("older", "upgrade this command"),
+        };
+        Some(format!("this command ({ours}) is {age} than the server ({theirs}): {mend}"))
     }
 
     /// Each part of `path` is one segment under `/api/v1`, whatever characters it has.

@@ -4,10 +4,14 @@ mod agent;
 mod browser;
 mod checkout;
 mod claims;
+mod context;
 mod deliver;
+mod doctor;
+mod example;
 mod gc;
 mod goals;
 mod inbox;
+mod init;
 mod logs;
 mod mcp;
 mod plan;
@@ -15,6 +19,8 @@ mod reference;
 pub mod relay;
 mod roles;
 mod run;
+mod running;
+mod service;
 mod steer;
 mod team;
 mod usage;
@@ -22,6 +28,9 @@ mod usage;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+
+use crate::client::Client;
+use crate::input;
 
 #[derive(Parser)]
 #[command(name = "muster", version, arg_required_else_help = true, max_term_width = 120)]
@@ -57,8 +66,18 @@ enum Start {
     Run(run::Run),
     /// Talk a goal through with the coordinator before it is planned
     Discuss(run::Discuss),
+    /// Run a small goal made of commands; needs no model
+    Example,
+    /// Stop the Muster that runs in this home
+    Down,
+    /// Open the dashboard, with a fresh link
+    Open(running::Open),
+    /// Write a commented .muster.toml and starter roles; overwrites nothing
+    Init(input::Repo),
     /// List a project's roles; needs no server
     Roles(roles::Roles),
+    /// Check this machine and this project, and say what to mend
+    Doctor(input::Repo),
 }
 
 #[derive(Subcommand)]
@@ -76,6 +95,8 @@ enum Watch {
     Diff(goals::ShowDiff),
     /// List all that needs you
     Inbox(inbox::ShowInbox),
+    /// Print a handover: notes, open goals, recent memory and git state
+    Context(context::Context),
     /// Show pass rates, time and cost by role, runtime and model
     Stats(usage::ShowStats),
     /// Show which runtime and model new work would get, and why
@@ -101,6 +122,9 @@ enum Join {
 
 #[derive(Subcommand)]
 enum Operate {
+    /// Have systemd or launchd keep Muster running
+    #[command(subcommand)]
+    Service(service::Service),
     /// List the daemons and what they offer
     Daemons,
     /// Let a daemon finish its tasks, and give it no more
@@ -138,7 +162,12 @@ impl Cli {
             Group::Start(command) => match command {
                 Start::Run(args) => run::run(args, json).await,
                 Start::Discuss(args) => run::discuss(args, json).await,
+                Start::Example => example::example(json).await,
+                Start::Down => running::down(json).await,
+                Start::Open(args) => running::open(args, json).await,
+                Start::Init(repo) => init::init(repo, json),
                 Start::Roles(args) => roles::roles(args, json),
+                Start::Doctor(repo) => doctor::doctor(repo, json).await,
             },
             Group::Watch(command) => match command {
                 Watch::List(args) => goals::list(args, json).await,
@@ -147,8 +176,9 @@ impl Cli {
                 Watch::Logs(args) => logs::logs(args, json).await,
                 Watch::Diff(args) => goals::diff(args, json).await,
                 Watch::Inbox(args) => inbox::inbox(args, json).await,
+                Watch::Context(args) => context::context(args, Client::connect().ok(), json).await,
                 Watch::Stats(args) => usage::stats(args, json).await,
-                Watch::Advise(args) => usage::advise(args, crate::client::Client::connect()?, json).await,
+                Watch::Advise(args) => usage::advise(args, Client::connect()?, json).await,
             },
             Group::Join(command) => match command {
                 Join::Answer(args) => inbox::answer(args, json).await,
@@ -161,6 +191,7 @@ impl Cli {
             Group::Steer(command) => command.run(json).await,
             Group::Deliver(command) => command.run(json).await,
             Group::Operate(command) => match command {
+                Operate::Service(command) => service::service(command, json),
                 Operate::Daemons => team::daemons(json).await,
                 Operate::Drain(args) => team::drain(args, json).await,
                 Operate::JoinCode => team::join_code(json).await,

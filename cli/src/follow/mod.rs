@@ -7,6 +7,7 @@ use std::collections::HashSet;
 use std::process::ExitCode;
 
 use muster_protocol::{Goal, GoalStatus};
+use tokio::signal::unix::{SignalKind, signal};
 
 use crate::client::{Client, is_settled};
 use crate::exit;
@@ -20,6 +21,7 @@ pub use self::ask::edit_plan;
 pub async fn to_end(client: &Client, goal: Goal, json: bool) -> anyhow::Result<ExitCode> {
     let id = goal.head.id.clone();
     let mut told = Told::default();
+    let mut interrupts = signal(SignalKind::interrupt())?;
     note!("{}", ui::goal::heading(&goal.head));
     told.notices(&goal);
     let followed = async {
@@ -31,7 +33,7 @@ pub async fn to_end(client: &Client, goal: Goal, json: bool) -> anyhow::Result<E
     };
     let ended = tokio::select! {
         goal = followed => goal?,
-        _ = tokio::signal::ctrl_c() => None,
+        _ = interrupts.recv() => None,
     };
     let Some(goal) = ended else {
         let [wait, cancel] = ["wait", "cancel"].map(|verb| command(format!("muster {verb} {}", short(&id))));

@@ -160,7 +160,10 @@ fn outcome(goal: &Goal) -> String {
         ["Branch".to_owned(), joined([bold(branch).to_string(), decided.map(|d| d.to_string()).unwrap_or_default()])]
     });
     let pull_request = goal.pull_request.iter().map(|url| ["Pull request".to_owned(), url.clone()]);
-    table(&[], [["Status".to_owned(), state]].into_iter().chain(branch).chain(pull_request))
+    let failed = goal.errand.iter().filter(|errand| errand.ok == Some(false));
+    let failed =
+        failed.map(|errand| [bad(format!("{} failed", errand.kind)).to_string(), one_line(&errand.message, 300)]);
+    table(&[], [["Status".to_owned(), state]].into_iter().chain(branch).chain(pull_request).chain(failed))
 }
 
 fn next_steps(goal: &Goal) -> String {
