@@ -72,9 +72,8 @@ impl Run {
         }
         if !goes_on {
             self.stop_everything();
-            self.row.counts.decisions = u32::MAX;
             if self.budget_reached().is_none() {
-                // Spends the goal's own budget, so that no model is paid for a summary.
+                // Spends the goal's own budget, so that no model is paid for a repair or a summary.
                 self.row.budget.tasks = Some(self.row.counts.agent_tasks);
             }
         } else if self.budget_reached().is_some() {

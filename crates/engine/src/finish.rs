@@ -67,7 +67,7 @@ impl Run {
         let head = self.row.head.head.clone();
         let is_new = std::mem::replace(&mut ending.repaired, head.clone()) != head;
         let may_repair = is_new && ending.checks.iter().all(|check| check.outcome != CheckOutcome::Error);
-        if !(may_repair && self.has_coordinator() && self.queue_decision(None)) {
+        if !(may_repair && self.can_consult() && self.queue_decision(None)) {
             self.sum_up();
         }
     }
@@ -83,8 +83,13 @@ impl Run {
         self.pending.head = true;
     }
 
+    /// The end of a goal is never held up to ask for more budget.
+    fn can_consult(&self) -> bool {
+        self.has_coordinator() && self.budget_reached().is_none()
+    }
+
     pub(crate) fn sum_up(&mut self) {
-        if self.has_coordinator() && self.budget_reached().is_none() {
+        if self.can_consult() {
             self.queue(Job::Summary, None);
         } else {
             self.conclude(None);
@@ -196,12 +201,8 @@ impl Run {
             self.close_needs(|need| need.task.as_ref() == Some(&id));
         }
         self.close_needs(|need| need.subtask.is_none() && need.kind == NeedKind::Conflict);
-        if self.status().is_finished() {
-            self.unfinish(GoalStatus::Running);
-            self.restore_cancelled();
-        } else {
-            self.unfinish(self.status());
-        }
+        self.unfinish(if self.status().is_finished() { GoalStatus::Running } else { self.status() });
+        self.restore_cancelled();
     }
 
     pub(crate) fn restore_cancelled(&mut self) {

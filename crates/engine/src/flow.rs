@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashSet, VecDeque};
 
-use muster_protocol::{Commit, SubtaskStatus as Status};
+use muster_protocol::{Commit, NeedKind, SubtaskStatus as Status};
 
 use crate::Run;
 use crate::graph::Graph;
@@ -244,12 +244,12 @@ impl Run {
         }
     }
 
-    /// Cancels every subtask that has not ended, with all tasks and needs.
+    /// Cancels every subtask that has not ended, with all tasks and needs. A pause stays.
     pub(crate) fn stop_everything(&mut self) {
         for number in self.tasks.wanted() {
             self.abandon(number);
         }
-        self.close_needs(|_| true);
+        self.close_needs(|need| !matches!(need.kind, NeedKind::Paused | NeedKind::Budget));
         for at in std::mem::take(&mut self.flow.accused) {
             self.edit(at).progress.objections.clear();
         }

@@ -178,7 +178,9 @@ impl Run {
 
     pub(crate) fn is_looping(&self, at: usize) -> bool {
         let seen = &self.subtasks[at].terms.seen;
-        seen.iter().any(|(problem, _)| seen.iter().filter(|other| other.0 == *problem).count() >= SAME_FINDING_LIMIT)
+        seen.iter().any(|(problem, _)| {
+            seen.iter().filter(|other| other.0.eq_ignore_ascii_case(problem)).count() >= SAME_FINDING_LIMIT
+        })
     }
 
     pub(crate) fn why_exhausted(&self, at: usize) -> String {
@@ -199,7 +201,7 @@ impl Run {
         }
         let blocking = rejects.iter().flat_map(|check| &check.findings).filter(|finding| finding.blocking);
         for finding in blocking.take(FINDINGS_REMEMBERED) {
-            let entry = (excerpt(&finding.problem).to_lowercase(), row.state.attempts);
+            let entry = (excerpt(&finding.problem), row.state.attempts);
             if !row.terms.seen.contains(&entry) {
                 row.terms.seen.push(entry);
             }

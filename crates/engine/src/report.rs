@@ -29,6 +29,10 @@ impl Run {
             report.outcome = Outcome::Interrupted;
         }
         let at = self.subtask_of(&row);
+        // A conversation keeps the role that it began with, so it is no use after a reassignment.
+        if row.task.role.as_deref() != Some(self.role_for(&row.job, at)) {
+            report.conversation = None;
+        }
         let (job, lease, id) = (row.job.clone(), row.lease.clone(), row.task.id.clone());
         self.close(row, at, &report);
         if lease.abandoned {
