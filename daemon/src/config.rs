@@ -96,6 +96,7 @@ fn check_project(config: &ProjectConfig) -> Result<(), Fault> {
     let mut names = HashSet::new();
     for gate in &gates {
         let name = &gate.name;
+        require(!name.trim().is_empty(), "name = \"\"", "a gate's `name` is empty: give it one")?;
         let message = format!("two gates are named `{name}` (the `test` setting is a gate named `test`): rename one");
         require(names.insert(name), &format!("\"{name}\""), message)?;
         require(!gate.run.is_empty(), name, format!("the gate `{name}` has an empty `run`: give it a command"))?;

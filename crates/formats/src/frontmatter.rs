@@ -46,7 +46,13 @@ pub fn parse(file: &str, bytes: &[u8]) -> Result<Document, ReadError> {
             "the frontmatter that starts here never ends: close it with a line of `---`",
         )
     })?;
-    Ok(Document { fields: fields(&rest[..close]), has_header: true, body: body(&rest[close + 1..]) })
+    // A header that was copied from a web page has no-break spaces, which YAML does not take for spaces.
+    let header = rest[..close].join("\n").replace('\u{a0}', " ");
+    Ok(Document {
+        fields: fields(&header.lines().collect::<Vec<_>>()),
+        has_header: true,
+        body: body(&rest[close + 1..]),
+    })
 }
 
 impl Document {

@@ -69,22 +69,54 @@ fn line_at(text: &str, offset: usize) -> usize {
     1 + text.bytes().take(offset).filter(|&byte| byte == b'\n').count()
 }
 
+/// A data file's text. One that was pasted with its Markdown fence reads as what is inside, on the same lines.
+fn source(file: &str, bytes: &[u8]) -> Result<String, ReadError> {
+    let text = text(file, bytes)?;
+    let inside = text.strip_prefix("```").and_then(|rest| rest.trim_end().strip_suffix("\n```")?.split_once('\n'));
+    Ok(inside.map(|(_, inside)| format!("\n{inside}\n")).unwrap_or(text))
+}
+
+/// Adds the cause that a parser's own words would not reveal.
+fn refusal(file: &str, text: &str, line: Option<usize>, message: &str) -> ReadError {
+    let at_fault = line.and_then(|line| text.lines().nth(line.checked_sub(1)?)).unwrap_or_default();
+    let mend = if at_fault.contains('\u{a0}') {
+        "; this line has a no-break space: type an ordinary space in its place"
+    } else if at_fault.contains(['“', '”', '‘', '’', '：', '，']) && !message.starts_with("unknown") {
+        "; if this line's curly quotes or full-width marks are meant as syntax, type plain ones"
+    } else if at_fault.trim_start().starts_with("//") {
+        "; `//` starts no comment here: remove the line"
+    } else if message.contains("mapping values are not allowed") {
+        ": put quotes around a value that contains `: `"
+    } else if message.starts_with("tabs disallowed") {
+        ": indent with spaces"
+    } else {
+        ""
+    };
+    let message = [("u32", "a whole number"), ("u64", "a whole number"), ("f64", "a number")]
+        .iter()
+        .fold(message.to_owned(), |message, (name, words)| {
+            message.replace(&format!("expected {name}"), &format!("expected {words}"))
+        });
+    ReadError::new(file, line, message + mend)
+}
+
 /// Reads JSON when the name ends in `.json`, and otherwise YAML, which includes JSON.
 pub fn yaml_or_json<T: DeserializeOwned>(file: &str, bytes: &[u8]) -> Result<T, ReadError> {
     if file.to_ascii_lowercase().ends_with(".json") { json(file, bytes) } else { yaml(file, bytes) }
 }
 
 pub fn json<T: DeserializeOwned>(file: &str, bytes: &[u8]) -> Result<T, ReadError> {
-    serde_json::from_str(&text(file, bytes)?).map_err(|error| {
+    let text = source(file, bytes)?;
+    serde_json::from_str(&text).map_err(|error| {
         let (message, place) = (error.to_string(), format!(" at line {} column {}", error.line(), error.column()));
-        ReadError::new(file, Some(error.line()), message.strip_suffix(&place).unwrap_or(&message))
+        refusal(file, &text, Some(error.line()), message.strip_suffix(&place).unwrap_or(&message))
     })
 }
 
 pub fn toml<T: DeserializeOwned>(file: &str, bytes: &[u8]) -> Result<T, ReadError> {
-    let text = text(file, bytes)?;
+    let text = source(file, bytes)?;
     toml::from_str(&text)
-        .map_err(|error| ReadError::new(file, error.span().map(|span| line_at(&text, span.start)), error.message()))
+        .map_err(|error| refusal(file, &text, error.span().map(|span| line_at(&text, span.start)), error.message()))
 }
 
 pub fn yaml<T: DeserializeOwned>(file: &str, bytes: &[u8]) -> Result<T, ReadError> {
@@ -101,9 +133,10 @@ pub fn yaml<T: DeserializeOwned>(file: &str, bytes: &[u8]) -> Result<T, ReadErro
     options.strict_booleans = true;
     options.emit_comments = false;
     options.with_snippet = false;
-    serde_saphyr::from_str_with_options(&text(file, bytes)?, options).map_err(|error| {
+    let text = source(file, bytes)?;
+    serde_saphyr::from_str_with_options(&text, options).map_err(|error| {
         let line = error.location().and_then(|location| usize::try_from(location.line()).ok());
-        ReadError::new(file, line, yaml_message(&error))
+        refusal(file, &text, line, &yaml_message(&error))
     })
 }
 
@@ -128,11 +161,7 @@ fn yaml_message(error: &serde_saphyr::Error) -> String {
         }
         other => {
             let message = other.render_with_formatter(&serde_saphyr::UserMessageFormatter);
-            let message = message.rsplit_once(" at line ").map_or(message.as_str(), |(start, _)| start);
-            if message.contains("mapping values are not allowed") {
-                return format!("{message}: put quotes around a value that contains `: `");
-            }
-            message.to_owned()
+            message.rsplit_once(" at line ").map_or(message.as_str(), |(start, _)| start).to_owned()
         }
     }
 }
@@ -175,6 +204,13 @@ mod tests {
             assert!(message.starts_with("f:2: unknown field `depends-on`"), "{message}");
             assert!(message.ends_with("did you mean `depends_on`?"), "{message}");
         }
+    }
+
+    #[test]
+    fn what_was_pasted_is_read_or_explained() {
+        assert_eq!(yaml::<Step>("f", b"```yaml\nkey: a\n```\n").unwrap().key, "a");
+        assert_eq!(json::<Step>("f", b"```json\n{\"kye\": 1}\n```").unwrap_err().line, Some(2));
+        assert!(toml::<Step>("f", "key =\u{a0}'a'".as_bytes()).unwrap_err().message.contains("no-break space"));
     }
 
     #[test]

@@ -78,7 +78,7 @@ pub(super) fn role(default_name: &str, source: &str, document: &Document) -> Rol
     let is_all =
         |tools: &Vec<String>| tools.first().is_some_and(|tool| tool == "*" || tool.eq_ignore_ascii_case("all"));
     Role {
-        name: name.split_whitespace().collect::<Vec<_>>().join(" "),
+        name: name.lines().take(1).flat_map(str::split_whitespace).collect::<Vec<_>>().join(" "),
         instructions: if document.body.is_empty() { description.clone() } else { document.body.clone() },
         description,
         source: source.to_owned(),
