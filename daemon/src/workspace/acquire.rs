@@ -50,7 +50,7 @@ impl Workspace {
             };
             let Claim { task, input, keep, .. } = claim;
             let holder = Holder { task, input, saved: None, keep, lent: false, stranded: None };
-            let mut held = Held { workspace: this.clone(), entry, holder, rules, seen: None };
+            let mut held = Held { workspace: this.clone(), entry, holder, rules, seen: None, strangers: Vec::new() };
             let ProjectConfig { copy, cache, .. } = &this.context.config;
             held.entry.config = ProjectConfig { copy: copy.clone(), cache: cache.clone(), ..Default::default() };
             held.entry.goal.clone_from(&this.context.goal);
@@ -72,15 +72,21 @@ impl Workspace {
             return Err(anyhow!("the repository at {} has no commit {commit}", self.repo.top.display()));
         }
         let mut moved = || {
+            let spared = entry.setup.as_ref().map(|setup| setup.own_lock_files(&entry.tree.path)).unwrap_or_default();
             if !entry.known_clean {
                 let (goal, head) = (entry.goal.clone(), entry.tree.head.clone());
                 let rules = &Rules::new(&entry.config)?;
-                let saving =
-                    Saving { goal: &goal, task: "recovered", message: UNFINISHED, rules, is_setups: &|_| false };
+                let saving = Saving {
+                    goal: &goal,
+                    task: "recovered",
+                    message: UNFINISHED,
+                    rules,
+                    is_setups: &|path| spared.contains(path),
+                };
                 saving.save(&self.repo, &mut entry.tree, &head)?;
             }
             if !entry.known_clean || entry.config.cache != self.context.config.cache {
-                clean(&self.repo, &mut entry.tree, rules)?;
+                clean(&self.repo, &mut entry.tree, rules, &spared)?;
                 entry.known_clean = true;
             }
             if entry.tree.head != commit {

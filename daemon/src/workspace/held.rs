@@ -1,6 +1,6 @@
 //! The steps that a worktree goes through between leaving the pool and coming back, each recorded before the next.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use anyhow::Result;
@@ -9,7 +9,6 @@ use muster_protocol::Commit;
 use super::pool::{Entry, Holder};
 use super::rules::Rules;
 use super::save::{Saving, Seen, clean};
-use super::setup::SetupRecord;
 use super::{Leftovers, Workspace};
 
 pub(super) struct Held {
@@ -17,7 +16,10 @@ pub(super) struct Held {
     pub entry: Entry,
     pub holder: Holder,
     pub rules: Rules,
+    /// What the last save saw, while nothing is known to have run since.
     pub seen: Option<Seen>,
+    /// What was lying around when setup started.
+    pub strangers: Vec<PathBuf>,
 }
 
 pub(super) const UNFINISHED: &str = "Unfinished work";
@@ -25,7 +27,14 @@ pub(super) const UNFINISHED: &str = "Unfinished work";
 impl Held {
     pub fn resume(workspace: &Workspace, entry: Entry) -> Option<Self> {
         let holder = Holder { stranded: None, ..entry.holder.clone()? };
-        Some(Self { workspace: workspace.clone(), rules: Rules::new(&entry.config).ok()?, entry, holder, seen: None })
+        Some(Self {
+            workspace: workspace.clone(),
+            rules: Rules::new(&entry.config).ok()?,
+            entry,
+            holder,
+            seen: None,
+            strangers: Vec::new(),
+        })
     }
 
     pub fn store(&mut self) -> Result<()> {
@@ -65,17 +74,18 @@ impl Held {
 
     pub fn clean(&mut self) -> Result<()> {
         let Entry { tree, setup, .. } = &mut self.entry;
+        let spared = setup.as_ref().map(|setup| setup.own_lock_files(&tree.path)).unwrap_or_default();
         match self.seen.take().filter(|seen| seen.is_enough(tree)) {
-            Some(seen) => seen.scan.prune(&tree.path, &self.rules, &seen.committed)?,
+            Some(seen) => seen.scan.prune(&tree.path, &self.rules, &(&seen.committed | &spared))?,
             None => {
-                let scan = clean(&self.workspace.repo, tree, &self.rules)?;
+                let scan = clean(&self.workspace.repo, tree, &self.rules, &spared)?;
                 if let Some(setup) = setup {
                     let edited: Vec<_> = scan.modified.iter().filter(|path| !setup.touches(path)).collect();
                     setup.notice(edited);
                 }
             }
         }
-        setup.iter_mut().for_each(SetupRecord::cleaned);
+        setup.iter_mut().for_each(|setup| setup.cleaned(&spared));
         Ok(())
     }
 

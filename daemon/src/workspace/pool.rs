@@ -19,7 +19,7 @@ use super::repository::Repository;
 use super::setup::SetupRecord;
 use super::tree::Tree;
 
-const DEFAULT_GB: f64 = 20.0;
+const DEFAULT_MAX_BYTES: u64 = 20_000_000_000;
 /// Measuring walks every file, so it is done seldom, and never while a task waits.
 const MEASURE_EVERY: Duration = Duration::from_secs(300);
 /// The person's registry settings are read again after this long.
@@ -91,7 +91,8 @@ impl Entry {
 pub(super) struct Pool {
     pub home: Home,
     max_worktrees: usize,
-    max_bytes: u64,
+    /// Only a limit that the person set can cost them their last worktree.
+    max_bytes: Option<u64>,
     /// From the coldest to the warmest.
     pub idle: Mutex<Vec<Entry>>,
     sizes: Mutex<HashMap<PathBuf, (u64, SystemTime)>>,
@@ -122,7 +123,7 @@ impl Pool {
         Self {
             home,
             max_worktrees: limits.max_worktrees.unwrap_or(slots.saturating_add(2)) as usize,
-            max_bytes: (limits.max_gb.unwrap_or(DEFAULT_GB) * 1e9) as u64,
+            max_bytes: limits.max_gb.map(|gb| (gb * 1e9) as u64),
             idle: Mutex::default(),
             sizes: Mutex::default(),
             caches: Mutex::default(),
@@ -217,7 +218,8 @@ impl Pool {
         let over = idle.extract_if(.., |entry| {
             let bytes = sizes.get(&entry.tree.path).or(entry.size.as_ref()).map_or(0, |(bytes, _)| *bytes);
             let count = counts.entry(entry.tree.source.clone()).or_default();
-            let fits = *count < self.max_worktrees && total + bytes <= self.max_bytes;
+            let room = self.max_bytes.unwrap_or(if total == 0 { u64::MAX } else { DEFAULT_MAX_BYTES });
+            let fits = *count < self.max_worktrees && total + bytes <= room;
             if fits {
                 *count += 1;
                 total += bytes;

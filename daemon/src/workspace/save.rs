@@ -121,9 +121,9 @@ impl Seen {
     }
 }
 
-/// Throws away all that is not in `tree.head`, but for caches. Returns what was found.
-pub(super) fn clean(repo: &Repository, tree: &mut Tree, rules: &Rules) -> Result<Scan> {
-    let (scan, changed) = prune(tree, rules)?;
+/// Throws away all that is not in `tree.head`, but for caches and `spared`. Returns what was found.
+pub(super) fn clean(repo: &Repository, tree: &mut Tree, rules: &Rules, spared: &HashSet<PathBuf>) -> Result<Scan> {
+    let (scan, changed) = prune(tree, rules, spared)?;
     if changed {
         tree.check_out(repo, &tree.head.clone())?;
     }
@@ -131,13 +131,13 @@ pub(super) fn clean(repo: &Repository, tree: &mut Tree, rules: &Rules) -> Result
 }
 
 /// Also says whether a tracked file has to be put back.
-fn prune(tree: &mut Tree, rules: &Rules) -> Result<(Scan, bool)> {
+fn prune(tree: &mut Tree, rules: &Rules, spared: &HashSet<PathBuf>) -> Result<(Scan, bool)> {
     tree.repair()?;
     let scan = Scan::of(tree)?;
-    scan.prune(&tree.path, rules, &HashSet::new())?;
+    scan.prune(&tree.path, rules, spared)?;
     let mut changed = scan.changes_tracked_files();
     for inner in &mut tree.submodules {
-        changed |= !inner.is_in_place() || prune(inner, rules)?.1;
+        changed |= !inner.is_in_place() || prune(inner, rules, &HashSet::new())?.1;
     }
     for folder in tree.empty_submodules.iter().map(|path| tree.path.join(path)) {
         if folder.canonicalize().is_ok_and(|real| real == folder && real.is_dir()) {

@@ -75,9 +75,9 @@ impl Scan {
         }
     }
 
-    /// Removes the untracked paths, but for caches and the files in `committed`.
-    pub fn prune(&self, root: &Path, rules: &Rules, committed: &HashSet<PathBuf>) -> Result<()> {
-        let stays = |path: &Path| committed.contains(path) || rules.is_cache(root, path);
+    /// Removes the untracked paths, but for caches and the files in `spared`.
+    pub fn prune(&self, root: &Path, rules: &Rules, spared: &HashSet<PathBuf>) -> Result<()> {
+        let stays = |path: &Path| spared.contains(path) || rules.is_cache(root, path);
         self.untracked
             .iter()
             .try_for_each(|path| prune(root, &path.components().collect::<PathBuf>(), &stays).map(drop))

@@ -1,5 +1,6 @@
 //! Remembers what setup did in a worktree, to tell when it must run again.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
@@ -8,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::diff::changed_paths;
 use super::repository::Repository;
-use super::rules::is_litter;
+use super::rules::{Rules, is_litter};
 use super::scan::Scan;
 use super::tree::{Stamp, Tree};
 use crate::project;
@@ -38,8 +39,18 @@ fn text(path: &Path) -> String {
 }
 
 impl SetupRecord {
+    /// The untracked paths that setup, which is about to run, cannot take the credit for.
+    pub fn strangers(last: Option<&Self>, tree: &mut Tree, rules: &Rules) -> Result<Vec<PathBuf>> {
+        tree.repair()?;
+        let mut paths = Scan::of(tree)?.untracked;
+        paths.retain(|path| {
+            !rules.is_cache(&tree.path, path) && last.is_none_or(|last| !last.made.contains(&text(path)))
+        });
+        Ok(paths)
+    }
+
     /// Looks at a worktree in which setup has just succeeded.
-    pub fn take(tree: &mut Tree, context: &GoalContext, rules: &super::rules::Rules) -> Result<Self> {
+    pub fn take(tree: &mut Tree, context: &GoalContext, rules: &Rules, strangers: &[PathBuf]) -> Result<Self> {
         tree.repair()?;
         let scan = Scan::of(tree)?;
         let is_own_repository = |path: &Path| tree.path.join(path).join(".git").exists();
@@ -47,7 +58,9 @@ impl SetupRecord {
             scan.new_files(tree, |path| !rules.is_never_committed(&tree.path, path) && !is_own_repository(path))?;
         touched.extend(scan.untracked.iter().filter(|path| is_own_repository(path)).cloned());
         touched.extend(scan.modified.iter().chain(&scan.deleted).cloned());
-        let made = scan.untracked.iter().filter(|path| !is_litter(&tree.path, path) && !rules.is_copied(path));
+        let made = scan.untracked.iter().filter(|path| !is_litter(&tree.path, path) && !strangers.contains(path));
+        let locks = made.clone().filter(|path| project::lock_file(&text(path)).is_some());
+        touched.extend(locks.cloned());
         let command = context.config.setup.as_ref().map(ToString::to_string).unwrap_or_default();
         Ok(Self {
             recipe: recipe(context),
@@ -75,9 +88,15 @@ impl SetupRecord {
         self.outdated = self.outdated || changed.into_iter().any(|path| self.depends_on(&text(path)));
     }
 
-    /// Forgets which files setup touched, because they have been put back.
-    pub fn cleaned(&mut self) {
-        self.touched.clear();
+    /// The lock files that setup wrote for a project that tracks none. They stay, or it would run for every task.
+    pub fn own_lock_files(&self, root: &Path) -> HashSet<PathBuf> {
+        let locks = self.made.iter().filter(|path| project::lock_file(path).is_some()).map(PathBuf::from);
+        locks.filter(|path| self.left(root, path)).collect()
+    }
+
+    /// Forgets the files that setup touched and that have been put back or removed.
+    pub fn cleaned(&mut self, spared: &HashSet<PathBuf>) {
+        self.touched.retain(|(path, _)| spared.contains(Path::new(path)));
     }
 
     pub fn is_for(&self, context: &GoalContext) -> bool {

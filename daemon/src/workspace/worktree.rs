@@ -104,6 +104,7 @@ impl Worktree {
             if held.entry.setup.as_ref().is_some_and(|setup| setup.holds(repo, &held.entry.tree, context)) {
                 return Ok(None);
             }
+            held.strangers = SetupRecord::strangers(held.entry.setup.as_ref(), &mut held.entry.tree, &held.rules)?;
             // A setup that fails or is cut off leaves nothing to rely on.
             (held.entry.setup, held.seen) = (None, None);
             held.store().map(|()| Some(command))
@@ -114,7 +115,8 @@ impl Worktree {
     /// Records that setup has just succeeded. What it wrote is then no part of the work.
     pub async fn record_setup(&self) -> Result<()> {
         self.with(|held| {
-            held.entry.setup = Some(SetupRecord::take(&mut held.entry.tree, &held.workspace.context, &held.rules)?);
+            let Held { entry, workspace, rules, strangers, .. } = held;
+            entry.setup = Some(SetupRecord::take(&mut entry.tree, &workspace.context, rules, strangers)?);
             held.workspace.pool.has_grown(&held.entry.tree.path);
             held.store()
         })

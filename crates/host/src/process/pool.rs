@@ -5,15 +5,15 @@ use std::os::fd::OwnedFd;
 use std::process::Stdio;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use rustix::process::Pid;
+use rustix::process::{Pid, Signal};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::UnixStream;
 use tokio::sync::{mpsc, watch};
 
 use super::child::{Exit, Handle, Order, Stage};
 use super::launch::Launch;
-use super::supervisor;
 use super::wire::{self, Reply};
+use super::{supervisor, tree};
 
 /// Sockets wait here outside any reactor, so that any runtime can use them.
 type Idle = Vec<(Pid, std::os::unix::net::UnixStream)>;
@@ -67,6 +67,12 @@ impl Supervisor {
         Ok(Reply::decode(bytes))
     }
 
+    /// Something killed the supervisor, so end as much of its tree as can still be found.
+    fn lost(&self) -> Exit {
+        tree::orphans_of(self.pid).iter().for_each(|orphan| orphan.signal(Signal::KILL));
+        Exit::LOST
+    }
+
     async fn follow(mut self, mut orders: mpsc::UnboundedReceiver<Order>, stage: watch::Sender<Stage>) {
         let exit = loop {
             tokio::select! {
@@ -76,11 +82,11 @@ impl Supervisor {
                         break exit;
                     }
                     Ok(Reply::Reached(reached)) => drop(stage.send_replace(reached)),
-                    _ => break Exit::LOST,
+                    _ => break self.lost(),
                 },
                 Some(order) = orders.recv() => {
                     if self.socket.write_all(&wire::encode_order(order)).await.is_err() {
-                        break Exit::LOST;
+                        break self.lost();
                     }
                 }
             }

@@ -77,6 +77,8 @@ impl Supervisor {
         process::setsid()?;
         #[cfg(target_os = "linux")]
         {
+            // Only for `top`, which would show `exe`.
+            let _ = std::fs::write("/proc/self/comm", "task-supervisor");
             process::set_child_subreaper(Some(process::getpid()))?;
             // The thread that starts a command is briefly in its sandbox, and must not be traced from there.
             process::set_dumpable_behavior(process::DumpableBehavior::NotDumpable)?;

@@ -9,6 +9,7 @@ pub(super) struct Process {
     pub pid: Pid,
     pub parent: Option<Pid>,
     group: Option<Pid>,
+    session: Option<Pid>,
     /// With the id, this tells the process from any later one.
     started: String,
     /// Its own, and that of the children that it has reaped.
@@ -35,8 +36,16 @@ impl Process {
 /// The descendants of `root`. Where orphans are not adopted, members of `group` and their descendants count too.
 pub(super) fn members(root: Pid, group: Pid) -> Vec<Process> {
     let by_group = |process: &Process| !cfg!(target_os = "linux") && process.group == Some(group);
-    let (mut found, mut rest): (Vec<_>, Vec<_>) =
-        table().into_iter().partition(|process| process.parent == Some(root) || by_group(process));
+    with_descendants(|process| process.parent == Some(root) || by_group(process))
+}
+
+/// What is left in the session of a supervisor that has just died. Its id cannot be reused while any of it lives.
+pub(super) fn orphans_of(supervisor: Pid) -> Vec<Process> {
+    with_descendants(|process| process.session == Some(supervisor))
+}
+
+fn with_descendants(chosen: impl Fn(&Process) -> bool) -> Vec<Process> {
+    let (mut found, mut rest): (Vec<_>, Vec<_>) = table().into_iter().partition(chosen);
     let mut next = 0;
     while let Some(parent) = found.get(next).map(|process| process.pid) {
         found.extend(rest.extract_if(.., |process| process.parent == Some(parent)));
@@ -67,7 +76,14 @@ fn read(pid: Pid) -> Option<Process> {
     let fields: Vec<&str> = stat.rsplit_once(')')?.1.split_ascii_whitespace().take(20).collect();
     let id = |index: usize| Pid::from_raw(fields.get(index)?.parse().ok().filter(|id| *id > 0)?);
     let ticks: u32 = fields.get(11..15)?.iter().filter_map(|field| field.parse::<u32>().ok()).sum();
-    Some(Process { pid, parent: id(1), group: id(2), started: (*fields.get(19)?).into(), cpu: TICK * ticks })
+    Some(Process {
+        pid,
+        parent: id(1),
+        group: id(2),
+        session: id(3),
+        started: (*fields.get(19)?).into(),
+        cpu: TICK * ticks,
+    })
 }
 
 #[cfg(not(target_os = "linux"))]
@@ -87,7 +103,14 @@ fn ps(selection: &[&str]) -> Vec<Process> {
         let mut id = || Pid::from_raw(fields.next()?.parse().ok()?);
         let (pid, parent, group) = (id()?, id(), id());
         let seconds = fields.next()?.split(':').fold(0.0, |total, part| total * 60.0 + part.parse().unwrap_or(0.0));
-        Some(Process { pid, parent, group, cpu: Duration::from_secs_f64(seconds), started: fields.collect() })
+        Some(Process {
+            pid,
+            parent,
+            group,
+            session: None,
+            cpu: Duration::from_secs_f64(seconds),
+            started: fields.collect(),
+        })
     };
     let columns = ["-o", "pid=,ppid=,pgid=,time=,lstart="];
     let output = std::process::Command::new("/bin/ps").args(selection).args(columns).output();

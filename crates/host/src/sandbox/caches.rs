@@ -10,12 +10,9 @@ use crate::disk;
 use crate::env::Env;
 
 /// Each variable, and its folder under `shared`.
-const FOLDERS: [(&str, &str); 19] = [
+const FOLDERS: [(&str, &str); 16] = [
     ("XDG_CACHE_HOME", "xdg"),
     ("npm_config_cache", "npm"),
-    ("npm_config_devdir", "node-gyp"),
-    ("npm_config_store_dir", "pnpm"),
-    ("npm_config_state_dir", "pnpm-state"),
     ("pnpm_config_store_dir", "pnpm"),
     ("pnpm_config_state_dir", "pnpm-state"),
     ("PNPM_HOME", "pnpm-home"),
@@ -61,10 +58,16 @@ impl ToolCaches {
         env.insert("CARGO_HOME".into(), text(cargo));
         env.insert("NPM_CONFIG_USERCONFIG".into(), text(npmrc));
         env.insert("POETRY_VIRTUALENVS_IN_PROJECT".into(), "true".into());
+        // With no terminal to ask on, pnpm would refuse to replace a `node_modules` that has gone stale.
+        env.insert("pnpm_config_confirm_modules_purge".into(), "false".into());
         // A compiler cache's server runs outside the sandbox.
         env.insert("RUSTC_WRAPPER".into(), String::new());
         if !home.join(".local/share/uv/python").exists() {
             env.insert("UV_PYTHON_INSTALL_DIR".into(), text(shared.join("uv-python")));
+        }
+        let browsers = home.join(".cache/ms-playwright");
+        if browsers.exists() {
+            env.insert("PLAYWRIGHT_BROWSERS_PATH".into(), text(browsers));
         }
         Ok(Self { root, env })
     }
@@ -72,6 +75,11 @@ impl ToolCaches {
     /// The variables that point tools at the caches, for work in `worktree`.
     pub fn env(&self, worktree: &Path) -> Env {
         let mut env = self.env.clone();
+        // Before version 11, pnpm reads npm's variables, and npm warns of each one that it does not know.
+        if ["pnpm-lock.yaml", "pnpm-workspace.yaml"].iter().any(|file| worktree.join(file).exists()) {
+            let settings = self.env.iter().filter_map(|(name, value)| Some((name.strip_prefix("pnpm_")?, value)));
+            env.extend(settings.map(|(name, value)| (format!("npm_{name}"), value.clone())));
+        }
         // Cargo also reads settings from the folders above the worktree. Worktrees that shared a target folder
         // would run each other's binaries.
         let sets_folder = |above: &Path| {

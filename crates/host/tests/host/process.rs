@@ -82,6 +82,14 @@ fn the_tree_ends_when_its_owner_vanishes_without_a_word() {
 }
 
 #[tokio::test]
+async fn a_command_does_not_outlive_a_supervisor_that_was_killed() {
+    let (mut child, pids, _output) = family("sleep 300 & echo $!; echo $$; read go; kill -9 $PPID; wait").await;
+    child.feed("go\n");
+    assert!(!child.wait().await.success());
+    wait_until("the tree is gone", || all_gone(&pids));
+}
+
+#[tokio::test]
 async fn a_service_that_backgrounds_itself_lingers_until_it_is_killed() {
     let mut child = Command::shell(FAMILY).linger().spawn().await.unwrap();
     assert!(child.wait().await.success());

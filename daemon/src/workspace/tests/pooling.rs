@@ -16,7 +16,8 @@ fn with_setup(script: &str) -> ProjectConfig {
 
 #[tokio::test]
 async fn setup_runs_again_only_when_a_manifest_changed_or_what_it_made_is_gone() {
-    let repo = Repo::with_files(&[("web/package.json", "{}"), ("install.sh", "mkdir -p node_modules/a")]);
+    let repo =
+        Repo::with_files(&[("web/package.json", "{}"), ("install.sh", "mkdir -p node_modules/a; echo > yarn.lock")]);
     let f = Fixture::of(repo, with_setup("sh ./install.sh"), false).await;
     let mut head = f.base.clone();
     for (due, script) in [
@@ -33,6 +34,7 @@ async fn setup_runs_again_only_when_a_manifest_changed_or_what_it_made_is_gone()
         head = worktree.save(MESSAGE).await.unwrap().unwrap();
         worktree.release(Leftovers::None).await.unwrap();
     }
+    assert!(!f.repo.files(&head).contains(&"yarn.lock".into()));
     let worktree = f.acquire(&f.base).await;
     assert!(set_up(&worktree).await, "the base has the older manifest");
     worktree.release(Leftovers::Discard).await.unwrap();
