@@ -109,7 +109,8 @@ impl Run {
             self.row.ending.error = Some(error.unwrap_or_else(|| "some of the work was left out".into()));
         }
         self.end(status, verification);
-        let wanted = self.row.brief.options.auto_accept || self.frozen.context.config.auto_accept;
+        let options = &self.row.brief.options;
+        let wanted = options.auto_accept || (self.frozen.context.config.auto_accept && !options.no_auto_accept);
         if wanted && status == GoalStatus::Completed && self.gates_are_green() {
             // With no branch, no target or no verification there is nothing to accept by itself.
             self.accept(AcceptOptions::default()).ok();

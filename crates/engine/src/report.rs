@@ -65,6 +65,7 @@ impl Run {
 
     fn close(&mut self, mut row: TaskRow, at: Option<usize>, report: &Report) {
         let task = &mut row.task;
+        task.timed_out = matches!(&report.outcome, Outcome::Failed(failure) if failure.kind == FailureKind::Timeout);
         (task.status, task.error) = match &report.outcome {
             _ if row.lease.abandoned => (TaskStatus::Cancelled, None),
             Outcome::Done => (TaskStatus::Done, None),

@@ -173,6 +173,7 @@ impl Run {
             commit: None,
             result: None,
             error: None,
+            timed_out: false,
             checks: Vec::new(),
             created_at: self.now,
             started_at: None,

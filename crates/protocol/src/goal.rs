@@ -211,6 +211,8 @@ pub struct GoalOptions {
     pub take_recommendations: bool,
     /// Accept when the goal completes with green gates.
     pub auto_accept: bool,
+    /// Ignore the project's `auto_accept`: the work is for someone else to accept.
+    pub no_auto_accept: bool,
     /// Send work that keeps failing its checks to the stronger model. Default true.
     pub escalate: Option<bool>,
     /// Where such work goes, in place of the machine's choice.

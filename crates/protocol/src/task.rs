@@ -30,6 +30,9 @@ pub struct Task {
     pub commit: Option<Commit>,
     pub result: Option<String>,
     pub error: Option<String>,
+    /// It failed because it ran out of time, or stayed idle too long.
+    #[serde(default)]
+    pub timed_out: bool,
     pub checks: Vec<Check>,
     pub created_at: Millis,
     pub started_at: Option<Millis>,

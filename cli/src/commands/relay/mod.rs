@@ -82,6 +82,8 @@ enum Command {
     Claims(claims::Repo),
     /// Give up a shared claim
     Release(claims::Release),
+    /// The same as `muster context`
+    Context(super::context::Context),
     /// The same as `muster advise`
     Advise(super::usage::Advise),
 }
@@ -108,6 +110,9 @@ pub async fn run(args: Args, json: bool) -> Result<ExitCode> {
         Command::Claim(claim) => claim.run(session).await,
         Command::Claims(repo) => repo.list(session).await,
         Command::Release(release) => release.run(session).await,
+        Command::Context(context) => {
+            return super::context::context(context, Client::in_home(&session.home).ok(), json).await;
+        }
         Command::Advise(advise) => {
             return super::usage::advise(advise, Client::start_in(&session.home, &[]).await?, json).await;
         }

@@ -14,14 +14,14 @@ pub fn status(goal: &Goal, run: &Run) -> Option<Status> {
             Verification::Failed => Status::VerificationFailed,
         }),
         GoalStatus::Cancelled => Some(Status::Interrupted),
-        GoalStatus::Failed | GoalStatus::Partial => Some(failure(goal)),
+        GoalStatus::Failed | GoalStatus::Partial => Some(Status::Failed),
         _ if !goal.head.stalled => None,
         _ => {
             let ends = goal.needs.iter().map(|need| match need.kind {
                 NeedKind::Consent => Some(Status::Guarded),
                 NeedKind::Budget => Some(Status::Deferred),
                 NeedKind::Login => Some(Status::Error),
-                NeedKind::Decision | NeedKind::Conflict => Some(failure(goal)),
+                NeedKind::Decision | NeedKind::Conflict => Some(Status::Failed),
                 _ => None,
             });
             ends.collect::<Option<Vec<_>>>()?.first().copied()
@@ -33,9 +33,10 @@ fn checks(goal: &Goal) -> impl Iterator<Item = &Check> {
     goal.subtasks.iter().flat_map(|subtask| &subtask.checks).chain(&goal.checks)
 }
 
-fn failure(goal: &Goal) -> Status {
-    let mut errors = goal.subtasks.iter().filter_map(|subtask| subtask.state.error.as_deref());
-    if errors.any(|error| error.contains("TIMEOUT")) {
+/// Why a failed goal failed.
+pub fn cause(goal: &Goal, tasks: &[Task]) -> Status {
+    if tasks.iter().rfind(|task| task.subtask.is_some() && task.started_at.is_some()).is_some_and(|task| task.timed_out)
+    {
         return Status::Timeout;
     }
     checks(goal).find_map(fault).unwrap_or(Status::Failed)

@@ -160,7 +160,9 @@ impl Round<'_> {
 
     async fn finish(&mut self, run: &Run, goal: &Goal, status: Status) -> Result<()> {
         let id = &goal.head.id;
-        let mut outcome = report::outcome(status, goal, &self.link.tasks(id).await?);
+        let tasks = self.link.tasks(id).await?;
+        let status = if status == Status::Failed { report::cause(goal, &tasks) } else { status };
+        let mut outcome = report::outcome(status, goal, &tasks);
         let mut body = report::body(goal);
         let may_push = self.mailbox.config.dispatch.as_ref().is_some_and(|policy| policy.push_branch);
         if let Some(commit) = outcome.commit.clone().filter(|_| may_push && status == Status::Ok) {
@@ -224,11 +226,10 @@ fn new_goal(Run { task, order, .. }: &Run, policy: &Policy) -> NewGoal {
         ..SubtaskSpec::default()
     };
     let verifier = SubtaskSpec {
-        key: "review".into(),
-        title: Some(format!("Review: {}", author.title())),
+        key: "verify".into(),
+        title: Some(format!("Verify: {}", author.title())),
         kind: SubtaskKind::Verify,
         depends_on: vec![author.key.clone()],
-        spec: "Check that the work does what was asked, and breaks nothing else.".into(),
         timeout,
         ..SubtaskSpec::default()
     };
@@ -243,6 +244,7 @@ fn new_goal(Run { task, order, .. }: &Run, policy: &Policy) -> NewGoal {
         base: order.base.clone(),
         options: GoalOptions {
             quick: true,
+            no_auto_accept: true,
             branch: Some(branch_of(&task.id)),
             runtimes: if policy.runtimes.iter().any(|name| name == AUTO) {
                 Vec::new()
