@@ -3,6 +3,8 @@
 //! A [`Run`] takes [`Input`]s and gives back the rows and events that changed, which the caller commits in one
 //! transaction. An input costs what it changes, not the size of the graph.
 
+pub mod admission;
+
 mod assignment;
 mod authoring;
 mod budget;

@@ -32,6 +32,10 @@ impl Run {
         }
     }
 
+    pub fn subtask(&self, key: &str) -> Result<Subtask, Refusal> {
+        self.position(key).map(|at| self.subtask_view(at))
+    }
+
     fn subtask_view(&self, at: usize) -> Subtask {
         let row = &self.subtasks[at];
         let product = row.product.as_deref();
