@@ -94,7 +94,7 @@ function Drawing({ goal, subtasks }: { goal: Goal; subtasks: Subtask[] }) {
     }),
   );
   const edges = subtasks.flatMap(({ key, depends_on, status }) =>
-    depends_on.map(
+    [...new Set(depends_on)].map(
       (source): Edge => ({ id: JSON.stringify([source, key]), source, target: key, animated: status === "running" }),
     ),
   );
