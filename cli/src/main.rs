@@ -8,6 +8,7 @@ mod commands;
 mod exit;
 mod follow;
 mod input;
+mod logging;
 
 use std::process::ExitCode;
 

@@ -1,6 +1,7 @@
 //! The command line. Commands come in the groups that `muster --help` shows.
 
 mod agent;
+mod backup;
 mod browser;
 mod checkout;
 mod claims;
@@ -20,6 +21,7 @@ pub mod relay;
 mod roles;
 mod run;
 mod running;
+mod serve;
 mod service;
 mod steer;
 mod team;
@@ -68,6 +70,8 @@ enum Start {
     Discuss(run::Discuss),
     /// Run a small goal made of commands; needs no model
     Example,
+    /// Run the server, a daemon and the dashboard
+    Up(serve::Up),
     /// Stop the Muster that runs in this home
     Down,
     /// Open the dashboard, with a fresh link
@@ -122,6 +126,10 @@ enum Join {
 
 #[derive(Subcommand)]
 enum Operate {
+    /// Run the server alone
+    Server(serve::Serve),
+    /// Run a daemon alone, for a server here or elsewhere
+    Daemon(serve::Daemon),
     /// Have systemd or launchd keep Muster running
     #[command(subcommand)]
     Service(service::Service),
@@ -136,6 +144,13 @@ enum Operate {
     Token(team::TokenCommand),
     /// List or remove old worktrees, refs and transcripts
     Gc(gc::Gc),
+    /// Copy Muster's data to a folder; safe while it runs
+    Backup(backup::Backup),
+    /// Go back to a backup
+    Restore(backup::Restore),
+    /// Move Muster's data to PostgreSQL
+    #[command(subcommand)]
+    Db(backup::Database),
 }
 
 #[derive(Subcommand)]
@@ -163,6 +178,7 @@ impl Cli {
                 Start::Run(args) => run::run(args, json).await,
                 Start::Discuss(args) => run::discuss(args, json).await,
                 Start::Example => example::example(json).await,
+                Start::Up(args) => serve::up(args, json).await,
                 Start::Down => running::down(json).await,
                 Start::Open(args) => running::open(args, json).await,
                 Start::Init(repo) => init::init(repo, json),
@@ -191,12 +207,17 @@ impl Cli {
             Group::Steer(command) => command.run(json).await,
             Group::Deliver(command) => command.run(json).await,
             Group::Operate(command) => match command {
+                Operate::Server(args) => serve::server(args, json).await,
+                Operate::Daemon(args) => serve::daemon(args, json).await,
                 Operate::Service(command) => service::service(command, json),
                 Operate::Daemons => team::daemons(json).await,
                 Operate::Drain(args) => team::drain(args, json).await,
                 Operate::JoinCode => team::join_code(json).await,
                 Operate::Token(command) => team::token(command, json).await,
                 Operate::Gc(args) => gc::gc(args, json).await,
+                Operate::Backup(args) => backup::backup(args, json).await,
+                Operate::Restore(args) => backup::restore(args, json).await,
+                Operate::Db(command) => backup::database(command, json).await,
             },
             Group::Tools(command) => match command {
                 Tools::Relay(args) => relay::run(args, json).await,

@@ -1,5 +1,9 @@
 //! Tests through the built binary, one module a topic.
 
+mod bad_input;
+mod commands;
+mod manual;
+mod offline;
 use muster_testkit::Muster;
 
 /// A scratch machine with the built binary, on which nothing runs yet.

@@ -1,0 +1,70 @@
+//! Bad input is refused before anything starts, with exit code 2, its cause and its mend.
+
+use muster_testkit::{Output, Repo};
+
+#[track_caller]
+fn assert_refused(output: Output, said: &str) {
+    let output = output.exits(2);
+    assert!(output.stderr.contains(said), "expected `{said}` in: {}", output.stderr);
+    assert!(output.json()["error"].as_str().unwrap().contains(said));
+}
+
+#[test]
+fn a_faulty_file_or_folder_starts_no_server() {
+    let (muster, repo) = (crate::muster(), Repo::new());
+    let too_many = format!("subtasks:\n{}", (0..20_001).map(|n| format!("- key: k{n}\n")).collect::<String>());
+    for (plan, said) in [
+        ("subtasks: [{key: a, depends_on: [b]}, {key: b, depends_on: [a]}]", "cycle (a -> b -> a)"),
+        ("subtasks: [{key: a}, {key: a}]", "`a` is repeated"),
+        ("subtasks: [{key: build}, {key: b, depends_on: [biuld]}]", "did you mean `build`?"),
+        ("subtasks:\n  - key: a\n    dependson: []", ".yaml:3: unknown field `dependson`"),
+        ("subtasks:\n  - key: a\n    timeout: 10", "with a unit"),
+        ("subtasks:\n  - key: a\n    spec: Note: this", "quotes"),
+        ("", "is empty"),
+        (&too_many, "limit of 20,000"),
+    ] {
+        assert_refused(muster.run_plan(&repo, plan), said);
+    }
+    let plan = "subtasks: [{key: a, run: 'true'}]";
+    assert_refused(muster.run_plan(muster.user_home(), plan), "git init");
+    assert_refused(muster.run_in(&repo, &["run", "--json", "--plan", "absent.yaml"]), "cannot read absent.yaml");
+    assert_refused(muster.run_in(&repo, &["run", "--json", " "]), "the goal is empty");
+    assert_refused(muster.run(&["run", "--json", "Go", "--repo", "absent"]), "is not a folder");
+    assert_refused(muster.run(&["show", "--json"]), "GOAL_ID");
+
+    muster.write("muster/config.toml", "[runtimes]\n[pool]\nmax_worktree = 2");
+    assert_refused(muster.run_plan(&repo, plan), "config.toml:3: unknown field `max_worktree`");
+    repo.write(".muster.toml", "tests = 'make'");
+    assert_refused(muster.run_plan(&repo, plan), "did you mean `test`?");
+    assert!(!muster.home().join("server.json").exists());
+}
+
+#[test]
+fn what_only_the_server_can_judge_creates_no_goal() {
+    let (muster, repo) = (crate::muster(), Repo::new());
+    muster.up();
+    for (plan, said) in [
+        ("subtasks: [{key: a, spec: Go, role: codr}]", "did you mean `coder`?"),
+        ("subtasks: [{key: a, spec: Go, runtime: claud}]", "unknown runtime `claud`"),
+        ("subtasks: [{key: a, kind: verify, run: 'true'}]", "nothing to judge"),
+        ("subtasks: [{key: a, spec: Go}]", "no usable runtime"),
+    ] {
+        assert_refused(muster.run_plan(&repo, plan), said);
+    }
+    assert_refused(muster.run_in(&repo, &["run", "--json", "Add a flag"]), "muster doctor");
+    assert_refused(muster.run_in(&repo, &["run", "--json", "Go", "--base", "absent"]), "absent");
+    assert_refused(muster.run_plan(Repo::empty("new"), "subtasks: [{key: a, run: 'true'}]"), "no commit");
+    assert_refused(muster.run(&["show", "--json", "ffffff"]), "ffffff");
+    assert_eq!(muster.json(&["list"])["goals"].as_array().unwrap().len(), 0);
+}
+
+#[test]
+fn a_plan_as_people_type_it_reads_like_a_clean_one() {
+    let muster = crate::muster();
+    let clean = "subtasks:\n- {key: '1', run: 'true'}\n- {key: b, run: [sleep, '1']}\n\
+                 - {key: c, kind: verify, depends_on: ['1', b], acceptance: ['Fast, and right'], paths: ['*.{a,b}', c/]}";
+    let typed = "\u{feff}---\r\nsubtasks:\r\n- key: 1\r\n  run: true\r\n\r\n- key: b\r\n  run: [sleep, 1]\r\n  depends_on:\r\n\
+                 - key: c\r\n  kind: Verify\r\n  depends_on: 1, b\r\n  acceptance: Fast, and right\r\n  paths: '*.{a,b}, c/'\r\n";
+    let read = |text: &str| muster.json(&["plan", "check", &muster.write("plan.yaml", text)]);
+    assert_eq!(read(typed), read(clean));
+}
