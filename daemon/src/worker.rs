@@ -73,6 +73,7 @@ pub(crate) struct Worker {
 /// their work saved and their reports written.
 pub async fn run(options: Options, shutdown: CancellationToken) -> anyhow::Result<()> {
     let _lock = options.home.lock("daemon")?;
+    muster_host::git::check_version()?;
     let folder = options.home.folder("daemon/outbox")?;
     let (outbox, unfinished) =
         Outbox::open(folder.clone()).with_context(|| format!("cannot read {}", folder.display()))?;

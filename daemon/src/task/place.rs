@@ -30,7 +30,7 @@ impl Place {
         env.insert("TMPDIR".into(), text(&task.slot.temp));
         env.extend(variables(task));
 
-        let mut policy = caches.allow(Policy::default()).hide(task.worker.home.root());
+        let mut policy = caches.allow(Policy::default(), folder).hide(task.worker.home.root());
         policy = policy.write(folder).write(&task.slot.temp).read(&task.slot.material);
         policy.read.extend(sandbox_read.iter().map(PathBuf::from));
         policy.write.extend(sandbox_write.iter().map(PathBuf::from));

@@ -72,7 +72,7 @@ impl Worktree {
 
     /// `policy`, with the worktree, its git folders and the tool caches allowed.
     pub fn allow(&self, policy: Policy, writable: bool) -> Policy {
-        let mut policy = self.caches.allow(policy);
+        let mut policy = self.caches.allow(policy, &self.path);
         policy.read.extend_from_slice(&self.git_folders);
         if writable { policy.write(&self.path) } else { policy.read(&self.path) }
     }

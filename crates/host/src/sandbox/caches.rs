@@ -10,7 +10,7 @@ use crate::disk;
 use crate::env::Env;
 
 /// Each variable, and its folder under `shared`.
-const FOLDERS: [(&str, &str); 16] = [
+const FOLDERS: [(&str, &str); 18] = [
     ("XDG_CACHE_HOME", "xdg"),
     ("npm_config_cache", "npm"),
     ("pnpm_config_store_dir", "pnpm"),
@@ -27,6 +27,9 @@ const FOLDERS: [(&str, &str); 16] = [
     ("GOMODCACHE", "go-mod"),
     ("GOCACHE", "go-build"),
     ("GRADLE_USER_HOME", "gradle"),
+    // These two would write straight into the person's home: nyc, and Matplotlib.
+    ("SPAWN_WRAP_SHIM_ROOT", "spawn-wrap"),
+    ("MPLCONFIGDIR", "matplotlib"),
 ];
 
 /// One project's caches for Cargo, npm, pnpm, Yarn, Bun, uv, pip, Poetry and Go.
@@ -60,6 +63,7 @@ impl ToolCaches {
         env.insert("POETRY_VIRTUALENVS_IN_PROJECT".into(), "true".into());
         // With no terminal to ask on, pnpm would refuse to replace a `node_modules` that has gone stale.
         env.insert("pnpm_config_confirm_modules_purge".into(), "false".into());
+        env.insert("npm_config_update_notifier".into(), "false".into());
         // A compiler cache's server runs outside the sandbox.
         env.insert("RUSTC_WRAPPER".into(), String::new());
         if !home.join(".local/share/uv/python").exists() {
@@ -99,8 +103,12 @@ impl ToolCaches {
         [self.root.join("cargo"), self.root.join("shared")]
     }
 
-    /// `policy`, with the caches allowed.
-    pub fn allow(&self, mut policy: Policy) -> Policy {
+    /// `policy`, with the caches allowed for work in `worktree`.
+    pub fn allow(&self, mut policy: Policy, worktree: &Path) -> Policy {
+        // Yarn 1 opens the person's own file whatever it is told, and stops if it cannot.
+        if worktree.join("yarn.lock").exists() && !worktree.join(".yarnrc.yml").exists() {
+            policy.read.extend(person_home().map(|home| home.join(".npmrc")));
+        }
         policy.write.extend(self.writable());
         policy.read(self.root.join("npmrc"))
     }
