@@ -76,9 +76,12 @@ pub struct Args {
     /// Let http_request reach this loopback or private host (host, host:port or *)
     #[arg(long, value_name = "HOST")]
     allow_host: Vec<String>,
+    #[command(flatten)]
+    logging: crate::logging::Logging,
 }
 
 pub async fn run(args: Args, json: bool) -> anyhow::Result<ExitCode> {
+    args.logging.start()?;
     let prompt = input::text(args.prompt.clone())?;
     if prompt.trim().is_empty() {
         return Err(bad_input("the prompt is empty; say what you want, as in `muster agent \"Explain this project\"`"));

@@ -1,8 +1,12 @@
 //! Tests through the built binary, one module a topic.
 
+mod agent;
 mod bad_input;
+mod browser;
+mod builtin;
 mod commands;
 mod manual;
+mod mcp;
 mod offline;
 use muster_testkit::Muster;
 

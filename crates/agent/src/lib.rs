@@ -23,7 +23,8 @@
 //! | Use an MCP server's tools | [`Mcp`] |
 //! | Shorten a history | [`Summarizer`], or your own [`Compactor`] |
 //!
-//! There are programs to run under `examples/`. Model and tool calls emit `tracing` spans and events.
+//! There are programs to run under `examples/`. Model and tool calls emit `tracing` spans and events at the
+//! debug level.
 //!
 //! Commands are ended by process group. For them to be ended even when they leave the group or your program is
 //! killed, call [`muster_host::init`] first in `main`.

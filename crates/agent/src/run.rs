@@ -134,14 +134,14 @@ impl Run {
     /// The one way in which a tool runs: checked, traced and bounded.
     pub(crate) async fn call(&self, call: &ToolCall) -> ToolResult {
         self.emit(EventKind::ToolCall(call));
-        let span = tracing::info_span!("tool", name = call.name, id = call.id);
+        let span = tracing::debug_span!("tool", name = call.name, id = call.id);
         let result = match self.toolbox.admit(&self.agent, call) {
             Ok((tool, input)) => tool.call(input, self).instrument(span.clone()).await,
             Err(refusal) => Err(refusal),
         };
         let result = result.map(|text| clip(&text, MAX_OUTPUT)).map_err(|text| clip(&text, MAX_OUTPUT));
         let (is_error, Ok(text) | Err(text)) = (result.is_err(), &result);
-        tracing::info!(parent: &span, tool = call.name, is_error, bytes = text.len(), "tool call");
+        tracing::debug!(parent: &span, tool = call.name, is_error, bytes = text.len(), "tool call");
         self.emit(EventKind::ToolResult { call, text, is_error });
         result
     }
@@ -162,11 +162,11 @@ impl Run {
 #[async_trait]
 impl Model for Run {
     async fn reply(&self, request: Request<'_>, on_text: &OnText<'_>) -> Result<Reply, ModelError> {
-        let span = tracing::info_span!("model", messages = request.messages.len(), tools = request.tools.len());
+        let span = tracing::debug_span!("model", messages = request.messages.len(), tools = request.tools.len());
         let reply = self.agent.model.reply(request, on_text).instrument(span.clone()).await;
-        let reply = reply.inspect_err(|error| tracing::info!(parent: &span, %error, "model call failed"))?;
+        let reply = reply.inspect_err(|error| tracing::debug!(parent: &span, %error, "model call failed"))?;
         let Usage { input_tokens, output_tokens, .. } = reply.usage;
-        tracing::info!(parent: &span, input_tokens, output_tokens, calls = reply.calls.len(), "model call");
+        tracing::debug!(parent: &span, input_tokens, output_tokens, calls = reply.calls.len(), "model call");
         *self.usage.lock().unwrap_or_else(PoisonError::into_inner) += reply.usage;
         self.emit(EventKind::Usage(reply.usage));
         Ok(reply)

@@ -1,0 +1,81 @@
+//! `muster browser`, with real Chromium.
+
+use std::io::{BufRead, BufReader, Write};
+use std::net::TcpListener;
+
+use muster_testkit::{Agent, Model, Muster, Repo, Step, tool};
+use serde_json::json;
+
+const PAGE: &str = "<title>Form</title><input id=who><p id=said></p>\
+    <button onclick=\"said.textContent = 'Hello ' + who.value; console.log('greeted')\">Greet</button>";
+
+/// Serves `PAGE` on loopback for as long as the tests run.
+fn page() -> String {
+    let listener = TcpListener::bind("127.0.0.1:0").expect("a free port");
+    let url = format!("http://{}", listener.local_addr().expect("an address"));
+    std::thread::spawn(move || {
+        for mut stream in listener.incoming().flatten() {
+            // Chromium opens connections that it never uses.
+            std::thread::spawn(move || {
+                BufReader::new(&stream).lines().map_while(Result::ok).find(String::is_empty);
+                write!(stream, "HTTP/1.0 200 OK\r\ncontent-type: text/html\r\n\r\n{PAGE}")
+            });
+        }
+    });
+    url
+}
+
+fn with_browser(muster: Muster) -> Muster {
+    std::os::unix::fs::symlink(tool("playwright-mcp"), muster.root().join("bin/playwright-mcp")).expect("a link");
+    muster.with_program("chromium")
+}
+
+#[test]
+fn actions_run_in_order_and_leave_evidence() {
+    let muster = with_browser(crate::muster()).with_env("MUSTER_EVIDENCE_DIR", "proof");
+    let line =
+        format!("browser open {} type #who Ada click text=Greet wait Hello screenshot ../done tree console", page());
+    let words: Vec<_> = line.split(' ').chain(["click", "#absent", "tree"]).collect();
+    let output = muster.run(&words).exits(1);
+    assert!(output.stdout.contains("Hello Ada") && output.stderr.contains("#absent"), "{}", output.stderr);
+
+    let read = |name: &str| std::fs::read(muster.root().join("proof").join(name)).expect(name);
+    assert!(read("---done.png").starts_with(b"\x89PNG") && read("failure.png").starts_with(b"\x89PNG"));
+    assert!(String::from_utf8_lossy(&read("console.txt")).contains("greeted"));
+    assert_eq!(muster.root().join("proof").read_dir().unwrap().count(), 4);
+    muster_testkit::wait_until("the browser to end", || muster.processes().is_empty());
+    assert!(muster.run(&["browser", "type", "#who"]).exits(2).stderr.contains("needs TARGET"));
+}
+
+#[test]
+fn a_command_and_an_agent_each_attach_a_screenshot_from_inside_the_sandbox() {
+    let service = r#"
+        [[services]]
+        name = "site"
+        run = ["node", "-e", "http.createServer((_, r) => r.end(fs.readFileSync('page'))).listen(process.env.MUSTER_PORT, '127.0.0.1')"]
+        ready = "curl -fs http://127.0.0.1:$MUSTER_PORT"
+    "#;
+    let (model, repo) = (Model::start(), Repo::with_files(&[(".muster.toml", service), ("page", "Old")]));
+    model.when("").wants("verdict").then([
+        Step::shell("echo http://127.0.0.1:$MUSTER_PORT"),
+        Step::with(|request| Step::tool("browser__open", json!({"url": request.tool_results()[0].trim()}))),
+        Step::tool("browser__screenshot", json!({"name": "by-agent"})),
+        Step::tool("browser__tree", json!({})),
+        Step::pass("Seen."),
+    ]);
+    model.always().then([Step::text("Done.")]);
+    let muster = with_browser(crate::muster().with_agents(&model, &[Agent::Builtin]));
+    muster.up();
+    let plan = "goal: Renew the page
+subtasks:
+  - {key: a, run: echo Renewed > page}
+  - {key: b, kind: verify, depends_on: [a], run: 'muster browser open http://127.0.0.1:$MUSTER_PORT wait Renewed screenshot by-command'}
+  - {key: c, kind: verify, depends_on: [a], spec: Look at the page.}";
+    let goal = muster.run_plan(&repo, plan).success().json();
+    for (verifier, name) in [(1, "by-command.png"), (2, "by-agent.png")] {
+        let evidence = &goal["subtasks"][verifier]["checks"][0]["evidence"];
+        assert_eq!(evidence[0]["name"], name, "{goal:#}");
+    }
+    let seen = model.requests().into_iter().rfind(|request| request.wants("verdict")).unwrap();
+    assert!(seen.tool_results()[3].contains("Renewed"), "{:?}", seen.tool_results());
+}
