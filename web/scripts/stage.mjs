@@ -139,11 +139,10 @@ export class Stage {
   /** Lets the model pass a `hold` step. */
   release = (name) => fetch(`${this.modelUrl}/release/${name}`, { method: "POST" });
 
-  /** Logs a browser page in, at `path`. */
-  async open(page, path = "/") {
-    const address = new URL(path, this.url);
-    const link = new URL((await this.api("POST", "/login-codes")).url);
-    address.searchParams.set("code", link.searchParams.get("code"));
-    await page.goto(address.href);
+  /** Logs a browser page in with a one-time link, and opens `path`. */
+  async open(page, path) {
+    const { url } = await this.api("POST", "/login-codes");
+    if (path) await page.request.get(url);
+    await page.goto(path ? this.url + path : url);
   }
 }
