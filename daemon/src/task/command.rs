@@ -143,19 +143,16 @@ impl Task {
         let mut stdout = Captured::new(MAX_RESULT_BYTES - 64);
         let mut ran = self.run_command(command, contract, self.timeout, |text| stdout.push(text.as_bytes())).await?;
         self.note_denial(place, &mut ran);
-        let verdict = match ran.ending.code() {
-            Some(0) => Verdict::Pass,
-            Some(_) if verifies => Verdict::Reject,
-            _ => return Err(Halt::Failed(ran.failure("The command"))),
-        };
-        self.report.reply = Some(if verifies {
-            let reason = if ran.excerpt.trim().is_empty() { format!("`{run}` {}.", ran.ending) } else { ran.excerpt };
-            Reply::Verify(VerifyReply { verdict, reason, findings: Vec::new() })
-        } else {
+        if !verifies {
             let mut result = self.transcript.redactor().redact(&stdout.to_string()).into_owned();
             clip(&mut result, MAX_RESULT_BYTES);
-            Reply::Text(result)
-        });
-        Ok(())
+            self.report.reply = Some(Reply::Text(result));
+        } else if let Some(code) = ran.ending.code() {
+            let verdict = if code == 0 { Verdict::Pass } else { Verdict::Reject };
+            let reason = if ran.excerpt.trim().is_empty() { format!("The command {}.", ran.ending) } else { ran.excerpt };
+            self.report.reply = Some(Reply::Verify(VerifyReply { verdict, reason, findings: Vec::new() }));
+            return Ok(());
+        }
+        if ran.ending.success() { Ok(()) } else { Err(Halt::Failed(ran.failure("The command"))) }
     }
 }
