@@ -11,7 +11,7 @@ SKILLS_DIRS ?= $(HOME)/.claude/skills $(HOME)/.agents/skills
 override GOAL := $(value GOAL)
 export GOAL
 
-.PHONY: help run build test lint test-rust test-web test-model schemas dist dogfood agent-skills setup-build setup-test
+.PHONY: help run build test lint test-rust test-web test-model schemas chaos dist dogfood agent-skills setup-build setup-test
 .DELETE_ON_ERROR:
 .NOTPARALLEL:
 
@@ -43,6 +43,10 @@ test-model: ## The built-in agent against a real llama.cpp server (not part of `
 
 schemas: setup-build ## Write the JSON Schemas in schemas/ afresh
 	for name in plan config project; do $(CARGO) run --locked --quiet --package muster -- schema $$name >schemas/$$name.json || exit; done
+
+chaos: setup-test web/dist/index.html ## 200 random kills and cuts under load, on each store; takes CHAOS_SEED and CHAOS_FAULTS
+	for store in sqlite postgres; do CHAOS_STORE=$$store CHAOS_FAULTS=$(or $(CHAOS_FAULTS),200) \
+		$(CARGO) test --locked --workspace --test e2e worker::chaos -- --nocapture || exit; done
 
 dist: build ## Pack the binary, its completions and the manual into dist/
 	scripts/dist "$(MUSTER)"

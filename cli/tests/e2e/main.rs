@@ -8,6 +8,7 @@ mod commands;
 mod manual;
 mod mcp;
 mod offline;
+mod worker;
 use muster_testkit::Muster;
 
 /// A scratch machine with the built binary, on which nothing runs yet.

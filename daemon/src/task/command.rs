@@ -149,7 +149,8 @@ impl Task {
             self.report.reply = Some(Reply::Text(result));
         } else if let Some(code) = ran.ending.code() {
             let verdict = if code == 0 { Verdict::Pass } else { Verdict::Reject };
-            let reason = if ran.excerpt.trim().is_empty() { format!("The command {}.", ran.ending) } else { ran.excerpt };
+            let reason =
+                if ran.excerpt.trim().is_empty() { format!("The command {}.", ran.ending) } else { ran.excerpt };
             self.report.reply = Some(Reply::Verify(VerifyReply { verdict, reason, findings: Vec::new() }));
             return Ok(());
         }

@@ -1,10 +1,10 @@
 //! Random kills of server and daemon, and cuts of their connection, under load.
 //!
-//! `make chaos` runs the long form. `CHAOS_FAULTS`, `CHAOS_SEED` and `CHAOS_DATABASE_URL` set it up.
+//! `make chaos` runs the long form. `CHAOS_FAULTS`, `CHAOS_SEED` and `CHAOS_STORE=postgres` set it up.
 
 use std::time::Duration;
 
-use muster_testkit::{Muster, Process, Proxy, Repo, wait_until};
+use muster_testkit::{Muster, Postgres, Process, Proxy, Repo, wait_until};
 use serde_json::{Value, json};
 
 use super::{list, said, tasks, text, transcript};
@@ -65,9 +65,10 @@ fn check(muster: &Muster, repo: &Repo, id: &str) {
 fn every_goal_finishes_once_whatever_is_killed() {
     let (faults, seed) = (setting("CHAOS_FAULTS", 12), setting("CHAOS_SEED", 1));
     let (mut random, repo) = (fastrand::Rng::with_seed(seed), Repo::new());
+    let postgres = std::env::var("CHAOS_STORE").is_ok_and(|store| store == "postgres").then(Postgres::start);
     let mut muster = crate::muster();
-    if let Ok(url) = std::env::var("CHAOS_DATABASE_URL") {
-        muster = muster.with_env("MUSTER_DATABASE_URL", url);
+    if let Some(postgres) = &postgres {
+        muster = muster.with_env("MUSTER_DATABASE_URL", postgres.url());
     }
     let mut server = muster.server();
     let (api, proxy) = (muster.api(), Proxy::start(muster.api().port()));

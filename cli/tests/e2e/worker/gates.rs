@@ -147,7 +147,8 @@ fn gates_that_share_a_copied_env_file_run_one_at_a_time() {
     let repo = project(&muster, config, &[(".gitignore", ".env\n")]);
     repo.write(".env", "DATABASE_URL=postgres://localhost/shop\n");
     muster.up();
-    let goal = run(&muster, &repo, ["a", "b", "c"].map(|key| json!({"key": key, "run": format!("echo > {key}")})).into());
+    let goal =
+        run(&muster, &repo, ["a", "b", "c"].map(|key| json!({"key": key, "run": format!("echo > {key}")})).into());
     assert!(goal["notices"].to_string().contains("one at a time"), "{goal:#}");
     list(&goal["subtasks"]).iter().for_each(|subtask| assert_eq!(gates(&subtask["checks"]), ["test pass run"]));
 }

@@ -51,7 +51,8 @@ fn tasks_side_by_side_have_their_own_slot_and_ports() {
     let muster = machine();
     let repo = Repo::with_files(&[(".muster.toml", "[env]\nDATABASE = 'test_$MUSTER_SLOT'")]);
     muster.up();
-    let run = "echo $DATABASE $MUSTER_PORT $MUSTER_PORT_4 >> @/seen; until [ $(wc -l < @/seen) = 3 ]; do sleep 0.02; done";
+    let run =
+        "echo $DATABASE $MUSTER_PORT $MUSTER_PORT_4 >> @/seen; until [ $(wc -l < @/seen) = 3 ]; do sleep 0.02; done";
     let subtasks = ["a", "b", "c"].map(|key| json!({"key": key, "run": run, "workspace": "none"}));
     muster.run_plan(&repo, &plan(&muster, subtasks.into())).success();
     let seen = lines(&muster, "seen").join(" ");
