@@ -42,7 +42,8 @@ fn init_proposes_gates_and_overwrites_nothing() {
 #[test]
 fn doctor_names_what_is_missing() {
     let muster = crate::muster().with_config("[runtimes.mine]\nkind = 'claude'\ncommand = ['/absent/claude']");
-    let said = muster.run_in(Repo::new(), &["doctor"]).exits(1).stdout;
+    let repo = Repo::new();
+    let said = muster.run_in(&repo, &["doctor"]).exits(1).stdout;
     for expected in ["✓ git", "/absent/claude", "only plans of commands can run", "no test command"] {
         assert!(said.contains(expected), "expected `{expected}` in: {said}");
     }
