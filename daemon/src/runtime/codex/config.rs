@@ -101,7 +101,9 @@ pub(super) fn overrides(turn: &Turn, instructions: String, mut secrets: Vec<Stri
 
 /// Everything can be read but what is hidden; the most specific entry wins.
 fn filesystem(turn: &Turn) -> Value {
-    let policy = crate::runtime::common::hide_logins(turn.access());
+    let mut policy = crate::runtime::common::hide_logins(turn.access());
+    // Codex refuses a path that looks like a glob, so the person's own paths are named only where they must be.
+    policy.read.retain(|path| policy.hidden.iter().chain(&policy.write).any(|outer| path.starts_with(outer)));
     let mut entries = json!({":root": "read"});
     for (paths, access) in [(&policy.hidden, "deny"), (&policy.read, "read"), (&policy.write, "write")] {
         for path in paths.iter().filter(|path| path.exists()) {
