@@ -1,6 +1,6 @@
 //! Small things that several adapters need.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use muster_host::sandbox::Policy;
 use muster_protocol::Usage;
@@ -11,6 +11,26 @@ use super::{claude, codex};
 pub(super) fn hide_logins(policy: Policy) -> Policy {
     let home = Path::new(muster_host::env::inherited().get("HOME").map_or("/", String::as_str));
     policy.hide(claude::credentials(home)).hide(codex::credentials(home))
+}
+
+/// What is hidden, for a CLI in which a denied folder cannot hold a readable one. Muster's home holds the worktree
+/// and the material, so it is denied entry by entry, along with those that may appear during a turn.
+pub(super) fn private_entries(policy: &Policy) -> Vec<PathBuf> {
+    const LATER: [&str; 4] = ["backups", "config.toml", "relay", "server.json"];
+    let is_needed = |path: &Path| policy.read.iter().chain(&policy.write).any(|allowed| allowed.starts_with(path));
+    let mut entries = Vec::new();
+    for hidden in &policy.hidden {
+        if is_needed(hidden) {
+            entries.extend(hidden.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()));
+            entries.extend(LATER.map(|name| hidden.join(name)));
+        } else {
+            entries.push(hidden.clone());
+        }
+    }
+    entries.retain(|path| !is_needed(path));
+    entries.sort();
+    entries.dedup();
+    entries
 }
 
 /// What a conversation's running `total` has grown by since `counted`.

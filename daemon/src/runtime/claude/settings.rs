@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use super::project;
 use crate::runtime::Turn;
+use crate::runtime::common::{hide_logins, private_entries};
 use crate::runtime::network::Reach;
 use crate::runtime::turn::tool_name;
 
@@ -25,7 +26,7 @@ pub(super) fn tools(turn: &Turn, shell: bool) -> Vec<&'static str> {
 
 /// File tools obey `permissions` and the shell obeys `sandbox`, so the policy is stated in both.
 pub(super) fn build(turn: &Turn, shell: bool, reach: &Reach, secrets: &[String]) -> Value {
-    let policy = crate::runtime::common::hide_logins(turn.access());
+    let policy = hide_logins(turn.access());
     let shell_rules: Vec<String> = match &turn.tools {
         _ if !shell => Vec::new(),
         None => vec!["Bash".into()],
@@ -48,8 +49,13 @@ pub(super) fn build(turn: &Turn, shell: bool, reach: &Reach, secrets: &[String])
         .chain((turn.network.mode != muster_protocol::NetworkMode::Closed).then(|| "WebSearch".into()))
         .chain(web)
         .chain(shell_rules.iter().cloned());
+    // Reading is refused by default; these rules hold where the person's own settings allow every read.
     let private = private_entries(&policy);
-    let deny = private.iter().map(|path| rule("Read", path)).chain(project::deny_rules(&turn.folder, &turn.checkout));
+    let deny = private
+        .iter()
+        .filter(|path| path.exists())
+        .map(|path| rule("Read", path))
+        .chain(project::deny_rules(&turn.folder, &turn.checkout));
     // By itself, the sandbox lets a worktree's commands write to the repository's git folder.
     let read_only = policy.read.iter().filter(|path| !policy.write.iter().any(|inner| inner.starts_with(path)));
     let secrets: Vec<Value> = secrets.iter().map(|name| json!({"name": name, "mode": "deny"})).collect();
@@ -89,15 +95,4 @@ fn rule(tool: &str, path: &Path) -> String {
 
 fn is_hidden(policy: &Policy, path: &Path) -> bool {
     policy.hidden.iter().any(|hidden| path.starts_with(hidden))
-}
-
-/// A deny rule beats any allow rule, so a hidden folder that holds the worktree is denied entry by entry. Reading
-/// is refused by default; these rules hold where the person's own settings allow every read.
-fn private_entries(policy: &Policy) -> Vec<PathBuf> {
-    let is_needed = |path: &Path| policy.read.iter().chain(&policy.write).any(|allowed| allowed.starts_with(path));
-    let entries = |hidden: &PathBuf| match is_needed(hidden) {
-        true => std::fs::read_dir(hidden).into_iter().flatten().flatten().map(|entry| entry.path()).collect(),
-        false => vec![hidden.clone()],
-    };
-    policy.hidden.iter().flat_map(entries).filter(|path| path.exists() && !is_needed(path)).collect()
 }

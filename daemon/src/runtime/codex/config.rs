@@ -8,6 +8,7 @@ use muster_protocol::McpServer;
 use serde_json::{Map, Value, json};
 
 use crate::runtime::Turn;
+use crate::runtime::common::{hide_logins, private_entries};
 use crate::runtime::network::Reach;
 
 #[derive(Default)]
@@ -99,14 +100,16 @@ pub(super) fn overrides(turn: &Turn, instructions: String, mut secrets: Vec<Stri
     overrides
 }
 
-/// Everything can be read but what is hidden; the most specific entry wins.
+/// Everything can be read but what is hidden.
 fn filesystem(turn: &Turn) -> Value {
-    let mut policy = crate::runtime::common::hide_logins(turn.access());
+    let mut policy = hide_logins(turn.access());
+    let private = private_entries(&policy);
     // Codex refuses a path that looks like a glob, so the person's own paths are named only where they must be.
-    policy.read.retain(|path| policy.hidden.iter().chain(&policy.write).any(|outer| path.starts_with(outer)));
+    policy.read.retain(|path| path.exists() && policy.write.iter().any(|outer| path.starts_with(outer)));
+    policy.write.retain(|path| path.exists());
     let mut entries = json!({":root": "read"});
-    for (paths, access) in [(&policy.hidden, "deny"), (&policy.read, "read"), (&policy.write, "write")] {
-        for path in paths.iter().filter(|path| path.exists()) {
+    for (paths, access) in [(&private, "deny"), (&policy.read, "read"), (&policy.write, "write")] {
+        for path in paths {
             entries[path.to_string_lossy().as_ref()] = access.into();
         }
     }

@@ -33,6 +33,7 @@ pub(super) async fn run(
     if instructions.len() > LONGEST_INSTRUCTIONS {
         prompt = format!("{}\n\n{prompt}", std::mem::take(&mut instructions));
     }
+    let scratch = runtime.scratch()?;
     let overrides = config::overrides(turn, instructions, runtime.secret_names());
     for text in &overrides.notices {
         events.notice(text).await;
@@ -41,7 +42,6 @@ pub(super) async fn run(
     let mut command = runtime.command(&turn.env).envs(&overrides.env).cwd(&turn.folder).args(overrides.arguments());
     command = command.args(["exec", "--json", "--skip-git-repo-check"]);
     command = command.args(turn.model.iter().map(|model| format!("--model={model}")));
-    let scratch = runtime.scratch()?;
     if let Some(schema) = &turn.schema {
         let path = scratch.path().join("schema.json");
         std::fs::write(&path, reply::strict(schema).to_string())?;
