@@ -5,9 +5,11 @@ mod bad_input;
 mod browser;
 mod builtin;
 mod commands;
+mod journey;
 mod manual;
 mod mcp;
 mod offline;
+mod runtimes;
 mod worker;
 use muster_testkit::Muster;
 

@@ -135,7 +135,7 @@ impl Muster {
     /// Runs `muster ARGS` to its end in a folder, such as a [`crate::Repo`].
     #[track_caller]
     pub fn run_in(&self, folder: impl AsRef<Path>, args: &[&str]) -> Output {
-        Process::spawn(self.command(args).current_dir(folder)).wait()
+        Process::spawn(self.command(args).current_dir(&folder)).wait()
     }
 
     /// Runs `muster ARGS --json`, which must succeed.
