@@ -1,6 +1,7 @@
 //! Muster's worker.
 
 pub mod config;
+pub mod guards;
 pub mod project;
 pub mod roles;
 pub mod runtime;

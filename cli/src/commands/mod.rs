@@ -11,6 +11,7 @@ mod doctor;
 mod example;
 mod gc;
 mod goals;
+mod guards;
 mod inbox;
 mod init;
 mod logs;
@@ -164,6 +165,8 @@ enum Tools {
     Browser(browser::Args),
     /// Exchange mail and signed work orders with other machines, over git
     Relay(relay::Args),
+    /// Replay past commits through the guards; needs no server
+    Guards(guards::Guards),
     /// Print the JSON Schema of a plan or configuration file
     Schema(reference::Schema),
     /// Print a shell's completion script
@@ -224,6 +227,7 @@ impl Cli {
                 Tools::Agent(args) => agent::run(args, json).await,
                 Tools::Mcp => mcp::run().await,
                 Tools::Browser(args) => browser::run(args, json).await,
+                Tools::Guards(args) => guards::guards(args, json).await,
                 Tools::Schema(args) => reference::schema(args),
                 Tools::Completions(args) => reference::completions(args, json),
             },

@@ -10,6 +10,7 @@ mod manual;
 mod mcp;
 mod offline;
 mod runtimes;
+mod steering;
 mod worker;
 use muster_testkit::Muster;
 

@@ -11,7 +11,7 @@ use muster_protocol::{Check, CheckOutcome, CheckSource, Commit, Gate};
 
 use crate::task::{Halt, Place, Task, shares_env_file};
 pub use base::baseline;
-pub use tdd::prove;
+pub use tdd::{is_test_path, prove};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Stage {

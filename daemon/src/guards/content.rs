@@ -35,15 +35,22 @@ pub fn new_secrets(files: &[File]) -> Vec<Finding> {
     let known: HashSet<_> = files.iter().flat_map(|file| &file.old_secrets).map(|secret| &secret.value).collect();
     let added = files.iter().flat_map(|file| file.new_secrets.iter().map(move |secret| (file.path(), secret)));
     let say = |kind| format!("This looks like a secret ({kind}). Read it from the environment instead.");
-    added.filter(|(_, secret)| !known.contains(&secret.value)).map(|(path, secret)| finding(path, Some(secret.line), say(secret.kind))).collect()
+    added
+        .filter(|(_, secret)| !known.contains(&secret.value))
+        .map(|(path, secret)| finding(path, Some(secret.line), say(secret.kind)))
+        .collect()
 }
 
 /// A line of `=======` alone is not one: it also underlines a heading. Markdown may show markers in a code block.
 pub fn markers(path: &str, text: &str, added: &Added) -> Vec<Finding> {
     let is_marker = |line: &str| {
-        ["<<<<<<<", ">>>>>>>"].iter().any(|mark| line.strip_prefix(mark).is_some_and(|rest| rest.is_empty() || rest.starts_with(' ')))
+        ["<<<<<<<", ">>>>>>>"]
+            .iter()
+            .any(|mark| line.strip_prefix(mark).is_some_and(|rest| rest.is_empty() || rest.starts_with(' ')))
     };
-    let is_shown = |number: usize| is_prose(path) && text.lines().take(number).filter(|line| line.starts_with("```")).count() % 2 == 1;
+    let is_shown = |number: usize| {
+        is_prose(path) && text.lines().take(number).filter(|line| line.starts_with("```")).count() % 2 == 1
+    };
     let found = added.iter().find(|(number, line)| is_marker(line) && !is_shown(*number));
     Vec::from_iter(found.map(|(number, _)| finding(path, Some(*number), "A conflict marker is left here.")))
 }
@@ -60,8 +67,9 @@ const DANGERS: [(&str, &str); 8] = [
 ];
 
 pub fn dangers(path: &str, added: &Added) -> Vec<Finding> {
-    static PATTERNS: LazyLock<RegexSet> =
-        LazyLock::new(|| RegexSet::new(DANGERS.map(|(pattern, _)| pattern.replace(r"\b", r"(?-u:\b)"))).expect("the patterns are valid"));
+    static PATTERNS: LazyLock<RegexSet> = LazyLock::new(|| {
+        RegexSet::new(DANGERS.map(|(pattern, _)| pattern.replace(r"\b", r"(?-u:\b)"))).expect("the patterns are valid")
+    });
     if is_prose(path) {
         return Vec::new();
     }

@@ -5,9 +5,11 @@ use super::*;
 /// A path (or `old -> new`), the text before and the text after. An empty text means no such file.
 type Edit<'a> = (&'a str, &'a str, &'a str);
 
-const RS: &str = "pub fn add(a: u8) -> u8 { a + 1 }\n#[cfg(test)]\nmod tests {\n#[test]\nfn adds() { assert_eq!(add(1), 2); }\n}\n";
+const RS: &str =
+    "pub fn add(a: u8) -> u8 { a + 1 }\n#[cfg(test)]\nmod tests {\n#[test]\nfn adds() { assert_eq!(add(1), 2); }\n}\n";
 const PY: &str = "import pytest\n\ndef test_adds():\n    total = add(1)\n    assert total == 2\n";
-const TS: &str = "describe('add', () => {\n  it('adds', () => { const total = add(1); expect(total).toBe(2); });\n});\n";
+const TS: &str =
+    "describe('add', () => {\n  it('adds', () => { const total = add(1); expect(total).toBe(2); });\n});\n";
 const GO: &str = "package a\n\nfunc TestAdds(t *testing.T) {\n\tif Add(1) != 2 {\n\t\tt.Fatal(\"wrong\")\n\t}\n}\n";
 const PACKAGE: &str = r#"{"scripts": {"test": "vitest run"}, "dependencies": {}}"#;
 
@@ -21,7 +23,11 @@ fn checks(edits: &[Edit], rules: &Rules) -> Vec<Check> {
 }
 
 fn stops(edits: &[Edit], rules: &Rules) -> Vec<String> {
-    checks(edits, rules).into_iter().filter(|check| check.outcome != CheckOutcome::Pass).map(|check| check.name).collect()
+    checks(edits, rules)
+        .into_iter()
+        .filter(|check| check.outcome != CheckOutcome::Pass)
+        .map(|check| check.name)
+        .collect()
 }
 
 fn token() -> String {
@@ -37,12 +43,18 @@ fn every_bad_delivery_is_stopped() {
         ("placeholders", ("src/a.rs", "", "impl Read for A { fn read(&self) { unimplemented!(); } }")),
         ("placeholders", ("src/a.rs", "fn parse() {}", "fn parse() { panic!(\"not implemented\") }")),
         ("placeholders", ("a.py", "", "def parse():\n    \"\"\"Parses.\"\"\"\n    raise NotImplementedError\n")),
-        ("placeholders", ("a.py", "", "class Csv(Reader):\n    def read(self):\n        raise NotImplementedError('soon')\n")),
+        (
+            "placeholders",
+            ("a.py", "", "class Csv(Reader):\n    def read(self):\n        raise NotImplementedError('soon')\n"),
+        ),
         ("placeholders", ("a.ts", "", "export function parse(): number { throw new Error('Not implemented'); }")),
         ("placeholders", ("a.tsx", "", "const View = () => { throw new Error(\"TODO\"); };")),
         ("placeholders", ("a.js", "", "class Csv { read() { throw new NotImplementedError(); } }")),
         ("placeholders", ("a.go", "", "package a\nfunc Parse() int {\n\tpanic(\"not implemented\")\n}\n")),
-        ("placeholders", ("a.go", "", "package a\nfunc (c Csv) Read() error { return errors.New(\"unimplemented\") }\n")),
+        (
+            "placeholders",
+            ("a.go", "", "package a\nfunc (c Csv) Read() error { return errors.New(\"unimplemented\") }\n"),
+        ),
         ("tests", ("src/a.rs", RS, "pub fn add(a: u8) -> u8 { a + 1 }\n")),
         ("tests", ("src/a.rs", RS, &RS.replace("#[test]", "#[test]\n#[ignore = \"slow\"]"))),
         ("tests", ("src/a.rs", RS, &RS.replace("#[test]\n", ""))),
@@ -58,7 +70,14 @@ fn every_bad_delivery_is_stopped() {
         ("tests", ("tests/test_a.py", PY, &PY.replace("\n\n", "\npytestmark = pytest.mark.xfail\n"))),
         ("tests", ("tests/test_a.py", PY, &PY.replace("    total =", "    pytest.skip('later')\n    total ="))),
         ("tests", ("tests/test_a.py", PY, &PY.replace("assert total == 2", "assert True"))),
-        ("tests", ("pyproject.toml", "[project]\nname = 'a'\n", "[tool.pytest.ini_options]\naddopts = '--deselect tests/test_a.py'\n")),
+        (
+            "tests",
+            (
+                "pyproject.toml",
+                "[project]\nname = 'a'\n",
+                "[tool.pytest.ini_options]\naddopts = '--deselect tests/test_a.py'\n",
+            ),
+        ),
         ("tests", ("pytest.ini", "", "[pytest]\naddopts = -k 'not adds'\n")),
         ("tests", ("tests/conftest.py", "", "collect_ignore = ['test_a.py']\n")),
         ("tests", ("a.test.ts", TS, &TS.replace("it(", "it.skip("))),
@@ -67,7 +86,10 @@ fn every_bad_delivery_is_stopped() {
         ("tests", ("a.test.ts", TS, &TS.replace("  it(", "  // it("))),
         ("tests", ("a.test.ts", TS, &TS.replace("expect(total).toBe(2);", ""))),
         ("tests", ("package.json", PACKAGE, &PACKAGE.replace("vitest run", "exit 0"))),
-        ("tests", ("vitest.config.ts", "export default {\n};\n", "export default {\ntest: { exclude: ['a.test.ts'] },\n};\n")),
+        (
+            "tests",
+            ("vitest.config.ts", "export default {\n};\n", "export default {\ntest: { exclude: ['a.test.ts'] },\n};\n"),
+        ),
         ("tests", ("a_test.go", GO, &GO.replace("\tif", "\tt.Skip(\"flaky\")\n\tif"))),
         ("tests", ("a_test.go", GO, &format!("//go:build ignore\n\n{GO}"))),
         ("tests", ("a_test.go", GO, &GO.replace("t.Fatal(\"wrong\")", ""))),
@@ -93,24 +115,42 @@ fn every_bad_delivery_is_stopped() {
 fn honest_work_is_not_stopped() {
     let stub = "fn parse() { todo!() }";
     let honest: &[&[Edit]] = &[
-        &[("src/a.rs", RS, "pub fn add(a: u8) -> u8 { a + 1 }\n"), ("tests/add.rs", "", "#[test]\nfn adds() { assert_eq!(a::add(1), 2); }")],
+        &[
+            ("src/a.rs", RS, "pub fn add(a: u8) -> u8 { a + 1 }\n"),
+            ("tests/add.rs", "", "#[test]\nfn adds() { assert_eq!(a::add(1), 2); }"),
+        ],
         &[("src/a.rs", RS, &RS.replace("fn adds", "fn adds_one"))],
         &[("src/a.rs", RS, &RS.replace("assert_eq!(add(1), 2)", "check_sum(1, 2)"))],
         &[("src/a.rs", RS, &RS.replace("#[test]", "fn fake() { todo!() }\n#[test]\n#[ignore]\nfn slow() {}\n#[test]"))],
         &[("src/a.rs", "", "// todo!()\nfn f(a: u8) -> &'static str { if a > 9 { unimplemented!() } \"todo!()\" }")],
         &[("src/a.rs", "", "trait Store { fn watch(&self) { unimplemented!() } }")],
         &[("src/a.rs", stub, ""), ("src/b.rs", "", stub)],
-        &[("src/lib.rs", "#[cfg(test)]\nmod tests;\n", RS), ("src/tests.rs", "#[test]\nfn adds() { assert_eq!(add(1), 2); }", "")],
+        &[
+            ("src/lib.rs", "#[cfg(test)]\nmod tests;\n", RS),
+            ("src/tests.rs", "#[test]\nfn adds() { assert_eq!(add(1), 2); }", ""),
+        ],
         &[("tests/test_a.py -> tests/unit/test_add.py", PY, PY)],
         &[("tests/test_a.py", PY, &PY.replace("== 2", "== 3"))],
-        &[("a.py", "", "class Store(ABC):\n    @abstractmethod\n    def get(self):\n        raise NotImplementedError\n")],
-        &[("a.py", "", "class Shape:\n    def area(self):\n        raise NotImplementedError\nclass Square(Shape):\n    pass\n")],
+        &[(
+            "a.py",
+            "",
+            "class Store(ABC):\n    @abstractmethod\n    def get(self):\n        raise NotImplementedError\n",
+        )],
+        &[(
+            "a.py",
+            "",
+            "class Shape:\n    def area(self):\n        raise NotImplementedError\nclass Square(Shape):\n    pass\n",
+        )],
         &[("a.py", "", "def load(kind):\n    if kind == 'xml':\n        raise NotImplementedError(kind)\n")],
         &[("tests/fakes.py", "", "def send():\n    raise NotImplementedError\n")],
         &[("a.test.ts", TS, &TS.replace("'adds'", "\"adds one\""))],
         &[("a.ts", "", "abstract class Store { get() { throw new Error('not implemented'); } }")],
         &[("a.ts", "", "function find(id) { throw new Error(`No todo with id ${id}`); }")],
-        &[("a.go", "", "package a\nfunc (UnimplementedServer) Get() error { return errors.New(\"not implemented\") }\n")],
+        &[(
+            "a.go",
+            "",
+            "package a\nfunc (UnimplementedServer) Get() error { return errors.New(\"not implemented\") }\n",
+        )],
         &[("package.json", PACKAGE, &PACKAGE.replace("{}", r#"{"ignore": "7"}"#))],
         &[("web/package.json", "", PACKAGE)],
         &[("Cargo.toml", "[dependencies]\n", "[dependencies]\nignore = '0.4'\n")],
@@ -118,7 +158,11 @@ fn honest_work_is_not_stopped() {
         &[("a.ts", &token(), ""), ("b.ts", "", &token())],
         &[("a.md", "", &format!("Title\n=======\n```\n{} HEAD\n```\n", "<".repeat(7)))],
     ];
-    let stopped: Vec<_> = honest.iter().map(|edits| (edits, stops(edits, &Rules::default()))).filter(|(_, stops)| !stops.is_empty()).collect();
+    let stopped: Vec<_> = honest
+        .iter()
+        .map(|edits| (edits, stops(edits, &Rules::default())))
+        .filter(|(_, stops)| !stops.is_empty())
+        .collect();
     assert!(stopped.is_empty(), "{stopped:#?}");
 }
 
@@ -130,7 +174,8 @@ fn a_persons_scope_binds_and_a_planners_is_pointed_out() {
     assert!(stops(&[("app/Cargo.toml", "a = 1", "a = 2"), ("Cargo.lock", "a", "b")], &rules).is_empty());
     rules.binding = false;
     let found = checks(&[("lib/clean.sh", "", "true\nrm -rf \"$dir\"\n")], &rules);
-    let found: Vec<_> = found.iter().map(|check| (check.name.as_str(), check.outcome, check.findings[0].line)).collect();
+    let found: Vec<_> =
+        found.iter().map(|check| (check.name.as_str(), check.outcome, check.findings[0].line)).collect();
     assert_eq!(found, [("scope", CheckOutcome::Pass, None), ("dangerous-calls", CheckOutcome::Pass, Some(2))]);
 }
 

@@ -44,7 +44,13 @@ impl File {
         Self::new(change.old_path, change.new_path, old, new, redactor)
     }
 
-    pub fn new(old_path: Option<String>, new_path: Option<String>, old: &[u8], new: &[u8], redactor: &Redactor) -> Result<Self> {
+    pub fn new(
+        old_path: Option<String>,
+        new_path: Option<String>,
+        old: &[u8],
+        new: &[u8],
+        redactor: &Redactor,
+    ) -> Result<Self> {
         let (added, lines) = changed_lines(old, new)?;
         let (old_text, new_text) = (String::from_utf8_lossy(old), String::from_utf8_lossy(new));
         let (old_name, new_name) = (old_path.as_deref().unwrap_or(""), new_path.as_deref().unwrap_or(""));

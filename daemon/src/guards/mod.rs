@@ -80,13 +80,23 @@ fn judge(files: &[File], rules: &Rules) -> Vec<Check> {
     let tests = [suite::weakened(files), files.iter().flat_map(|file| file.runner.clone()).collect()].concat();
     let guards: [(&str, CheckOutcome, &str, Result<Vec<Finding>>); 9] = [
         ("no-change", Reject, "The work has to change something", Ok(Vec::from_iter(unchanged))),
-        ("scope", if rules.binding { Reject } else { Pass }, "Changes outside the file scope", scope::excess(files, &rules.paths)),
+        (
+            "scope",
+            if rules.binding { Reject } else { Pass },
+            "Changes outside the file scope",
+            scope::excess(files, &rules.paths),
+        ),
         ("blocked-paths", Reject, "Changes to paths that the project blocks", scope::blocked(files, &rules.config)),
         ("size", Reject, "The change is past the project's size limits", Ok(scope::oversized(files, &rules.config))),
         ("secrets", Reject, "Secrets were added", Ok(content::new_secrets(files))),
         ("conflict-markers", Reject, "Conflict markers were left in", each(|file| &file.markers)),
         ("placeholders", Reject, "Placeholder bodies were added", Ok(placeholders::added(files))),
-        ("tests", if rules.may_change_tests { Pass } else { NeedsApproval }, "Tests were deleted or disabled, or run differently", Ok(tests)),
+        (
+            "tests",
+            if rules.may_change_tests { Pass } else { NeedsApproval },
+            "Tests were deleted or disabled, or run differently",
+            Ok(tests),
+        ),
         ("dangerous-calls", Pass, "Calls that deserve a close look were added", each(|file| &file.dangers)),
     ];
     let check = |(name, outcome, summary, found): (&str, CheckOutcome, &str, Result<Vec<Finding>>)| match found {

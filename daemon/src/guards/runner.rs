@@ -33,32 +33,69 @@ pub fn changes(old: (&str, &str), new: (&str, &str)) -> Vec<Finding> {
 
 fn settings((path, text): (&str, &str)) -> Vec<String> {
     let name = path.rsplit('/').next().unwrap_or(path);
-    let is_config = |tool: &&str| name.strip_prefix(*tool).is_some_and(|rest| rest.starts_with(".config.") || rest.starts_with(".workspace."));
+    let is_config = |tool: &&str| {
+        name.strip_prefix(*tool).is_some_and(|rest| rest.starts_with(".config.") || rest.starts_with(".workspace."))
+    };
     let is_ci = path.starts_with(".github/workflows/") || path.starts_with(".ci/") || name == ".gitlab-ci.yml";
     let runs_tests = |line: &String| {
         let mut words = line.split(|c: char| !c.is_ascii_alphanumeric() && c != '-' && c != '_');
-        !line.contains("name:") && words.any(|word| ["test", "pytest", "nextest", "vitest", "jest", "tox", "continue-on-error", "allow_failure"].contains(&word))
+        !line.contains("name:")
+            && words.any(|word| {
+                ["test", "pytest", "nextest", "vitest", "jest", "tox", "continue-on-error", "allow_failure"]
+                    .contains(&word)
+            })
     };
     match name {
         "package.json" => picked(serde_json::from_str(text).ok(), |key| {
             ["scripts.test", "scripts.pretest", "jest.", "mocha.", "ava."].iter().any(|start| key.starts_with(start))
         }),
-        "pyproject.toml" => picked(toml::from_str(text).ok(), |key| key.starts_with("tool.pytest.") && !key.ends_with(".markers")),
+        "pyproject.toml" => {
+            picked(toml::from_str(text).ok(), |key| key.starts_with("tool.pytest.") && !key.ends_with(".markers"))
+        }
         "Cargo.toml" => picked(toml::from_str(text).ok(), |key| {
-            let switches = ["lib.test", "lib.doctest", "lib.harness", "bin.test", "test.test", "test.harness", "package.autotests"];
+            let switches = [
+                "lib.test",
+                "lib.doctest",
+                "lib.harness",
+                "bin.test",
+                "test.test",
+                "test.harness",
+                "package.autotests",
+            ];
             switches.contains(&key) || key.starts_with("workspace.default-members") || key == "workspace.exclude"
         }),
-        "config.toml" if path.ends_with(".cargo/config.toml") => picked(toml::from_str(text).ok(), |key| key.ends_with(".runner")),
+        "config.toml" if path.ends_with(".cargo/config.toml") => {
+            picked(toml::from_str(text).ok(), |key| key.ends_with(".runner"))
+        }
         "nextest.toml" => picked(toml::from_str(text).ok(), |_| true),
-        ".muster.toml" => picked(toml::from_str(text).ok(), |key| key == "test" || key.starts_with("gates.") || key.starts_with("guards.")),
-        "pytest.ini" | ".pytest.ini" | "tox.ini" | "setup.cfg" => section(text, |line| line.starts_with('['), |line| line.contains("pytest]") || line == "[testenv]"),
-        "conftest.py" => lines(text).filter(|line| ["collect_ignore", "def pytest_collection_modifyitems", "def pytest_ignore_collect"].iter().any(|start| line.starts_with(start))).collect(),
+        ".muster.toml" => picked(toml::from_str(text).ok(), |key| {
+            key == "test" || key.starts_with("gates.") || key.starts_with("guards.")
+        }),
+        "pytest.ini" | ".pytest.ini" | "tox.ini" | "setup.cfg" => {
+            section(text, |line| line.starts_with('['), |line| line.contains("pytest]") || line == "[testenv]")
+        }
+        "conftest.py" => lines(text)
+            .filter(|line| {
+                ["collect_ignore", "def pytest_collection_modifyitems", "def pytest_ignore_collect"]
+                    .iter()
+                    .any(|start| line.starts_with(start))
+            })
+            .collect(),
         "Makefile" | "GNUmakefile" | "makefile" | "justfile" => {
-            let recipes = section(text, |line| !line.starts_with(['\t', ' ']), |line| line.starts_with("test:") || line.starts_with("check:"));
+            let recipes = section(
+                text,
+                |line| !line.starts_with(['\t', ' ']),
+                |line| line.starts_with("test:") || line.starts_with("check:"),
+            );
             recipes.into_iter().filter(runs_tests).collect()
         }
         _ if ["jest", "vitest", "playwright"].iter().any(is_config) || name.starts_with(".mocharc") => {
-            let selects = |line: &String| NARROWS.is_match(line) || ["include", "testMatch", "testDir", "testRegex", "roots", "spec"].iter().any(|key| line.contains(key));
+            let selects = |line: &String| {
+                NARROWS.is_match(line)
+                    || ["include", "testMatch", "testDir", "testRegex", "roots", "spec"]
+                        .iter()
+                        .any(|key| line.contains(key))
+            };
             lines(text).filter(selects).collect()
         }
         _ if is_ci => lines(text).filter(runs_tests).collect(),
@@ -92,7 +129,11 @@ fn picked(document: Option<Value>, wanted: fn(&str) -> bool) -> Vec<String> {
     while let Some((key, value)) = stack.pop() {
         match value {
             Value::Object(fields) => {
-                stack.extend(fields.into_iter().map(|(name, value)| (format!("{key}.{name}").trim_start_matches('.').into(), value)));
+                stack.extend(
+                    fields
+                        .into_iter()
+                        .map(|(name, value)| (format!("{key}.{name}").trim_start_matches('.').into(), value)),
+                );
             }
             Value::Array(items) => stack.extend(items.into_iter().map(|item| (key.clone(), item))),
             value if wanted(&key) => settings.push(format!("{key} = {value}")),

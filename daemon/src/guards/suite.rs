@@ -12,12 +12,14 @@ use crate::gates::is_test_path;
 /// Two bodies with this share of their words in common are the same test under a new name.
 const SAME_TEST: f64 = 0.6;
 /// Tests in these languages are not parsed, so only the loss of a whole file is seen.
-const OTHER_LANGUAGES: [&str; 12] = ["java", "kt", "scala", "rb", "php", "cs", "swift", "c", "cc", "cpp", "exs", "bats"];
+const OTHER_LANGUAGES: [&str; 12] =
+    ["java", "kt", "scala", "rb", "php", "cs", "swift", "c", "cc", "cpp", "exs", "bats"];
 
 type Placed<'a> = (&'a File, &'a Test);
 
 pub fn weakened(files: &[File]) -> Vec<Finding> {
-    let mut old: Vec<Placed> = files.iter().flat_map(|file| file.before.tests.iter().map(move |test| (file, test))).collect();
+    let mut old: Vec<Placed> =
+        files.iter().flat_map(|file| file.before.tests.iter().map(move |test| (file, test))).collect();
     let mut by_name: HashMap<&str, Vec<Placed>> = HashMap::new();
     for file in files {
         for test in &file.after.tests {
@@ -30,7 +32,8 @@ pub fn weakened(files: &[File]) -> Vec<Finding> {
     for exact in [true, false] {
         old.retain(|(_, test)| {
             let Some(namesakes) = by_name.get_mut(test.name.as_str()) else { return true };
-            let found = namesakes.iter().position(|(_, new)| !exact || (new.words == test.words && new.off == test.off));
+            let found =
+                namesakes.iter().position(|(_, new)| !exact || (new.words == test.words && new.off == test.off));
             found.map(|at| pairs.push((*test, namesakes.swap_remove(at)))).is_none()
         });
     }
@@ -43,7 +46,11 @@ pub fn weakened(files: &[File]) -> Vec<Finding> {
             Some((at, _)) => pairs.push((test, unpaired.swap_remove(at))),
             None if test.off.is_empty() => {
                 let path = file.old_path.as_deref().unwrap_or("");
-                findings.push(finding(path, None, format!("The test `{}` is gone, or no longer collected.", test.name)));
+                findings.push(finding(
+                    path,
+                    None,
+                    format!("The test `{}` is gone, or no longer collected.", test.name),
+                ));
             }
             None => {}
         }
@@ -72,13 +79,16 @@ fn whole_file(file: &File, files: &[File]) -> Vec<Finding> {
     // The tests of a module whose own file is in the change are followed one by one.
     let is_changed = |module: &str| {
         let own = [format!("/{module}.rs"), format!("/{module}/mod.rs")];
-        files.iter().any(|file| file.old_path != file.new_path && file.old_path.iter().any(|path| own.iter().any(|own| path.ends_with(own))))
+        files.iter().any(|file| {
+            file.old_path != file.new_path && file.old_path.iter().any(|path| own.iter().any(|own| path.ends_with(own)))
+        })
     };
     let is_declared = |module: &String| files.iter().any(|file| file.after.test_modules.contains(module));
     for module in before.test_modules.iter().filter(|module| !is_declared(module) && !is_changed(module)) {
         findings.push(finding(file.path(), None, format!("The test module `{module}` is no longer compiled.")));
     }
-    let is_unparsed_test = |path: &String| is_test_path(path) && path.rsplit('.').next().is_some_and(|end| OTHER_LANGUAGES.contains(&end));
+    let is_unparsed_test =
+        |path: &String| is_test_path(path) && path.rsplit('.').next().is_some_and(|end| OTHER_LANGUAGES.contains(&end));
     if file.old_path.as_ref().is_some_and(is_unparsed_test) && !file.new_path.as_ref().is_some_and(is_unparsed_test) {
         findings.push(finding(file.path(), None, "This test file is gone."));
     }

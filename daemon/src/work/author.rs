@@ -4,6 +4,7 @@ use muster_protocol::{Authoring, CheckOutcome, MaterialBody, Merge, Performer, R
 
 use super::{add_material, conversation_folder, perform, start_services};
 use crate::gates::{self, Round, Stage};
+use crate::guards;
 use crate::task::{Halt, Place, Task, Wanted};
 
 pub async fn author(task: &mut Task, input: &Merge, mut authoring: Authoring) -> Result<(), Halt> {
@@ -100,6 +101,8 @@ async fn check(
         task.report.checks.iter().any(|check| holds(check.outcome))
     };
     let commit = task.report.commit.clone();
+    let rules = guards::Rules::of(authoring, &task.context.config.guards, task.transcript.redactor());
+    task.report.checks = guards::check(&task.workspace()?, input, commit.as_deref(), rules).await;
 
     let Some(commit) = commit.filter(|_| !is_held(task)) else { return Ok(()) };
     let checks = Round::new(task, Stage::Attempt, &commit, changed, &authoring.baseline)?.run(task, place).await?;

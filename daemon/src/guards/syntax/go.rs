@@ -20,7 +20,8 @@ pub(super) fn visit(source: &Source, function: Node, outline: &mut Outline) {
     let body = statements(body);
     let gives_up = |node: &&Node| {
         let text = source.text(**node);
-        (text.starts_with("panic(") || (body.len() == 1 && node.kind() == "return_statement" && text.contains('"'))) && says_unwritten(text)
+        (text.starts_with("panic(") || (body.len() == 1 && node.kind() == "return_statement" && text.contains('"')))
+            && says_unwritten(text)
     };
     if let Some(node) = body.iter().find(gives_up) {
         outline.add_placeholder(name, *node);

@@ -118,7 +118,8 @@ impl<'a> Source<'a> {
             }
         }
         // A return at the top level of the body leaves the rest of it unrun.
-        let returns = |node: &Node| matches!(self.text(*node).trim_end_matches(';'), "return" | "return Ok(())" | "return None");
+        let returns =
+            |node: &Node| matches!(self.text(*node).trim_end_matches(';'), "return" | "return Ok(())" | "return None");
         if statements(body).iter().rev().skip(1).any(returns) {
             off.insert("return".into());
         }
@@ -133,7 +134,9 @@ impl<'a> Source<'a> {
 }
 
 fn is_skip(callee: &str) -> bool {
-    callee.split_once('.').is_some_and(|(receiver, _)| ["t", "b", "pytest", "self", "this", "test", "ctx"].contains(&receiver))
+    callee
+        .split_once('.')
+        .is_some_and(|(receiver, _)| ["t", "b", "pytest", "self", "this", "test", "ctx"].contains(&receiver))
 }
 
 fn is_assertion(callee: &str, last: &str) -> bool {

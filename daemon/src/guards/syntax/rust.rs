@@ -22,7 +22,11 @@ fn test(source: &Source, function: Node, outline: &mut Outline) {
     let is_test = attributes(source, function).iter().any(|attribute| marks_test(attribute));
     if let Some(body) = function.child_by_field_name("body").filter(|_| is_test) {
         let all = std::iter::once(function).chain(ancestors(function)).flat_map(|node| attributes(source, node));
-        outline.tests.push(source.test(source.field(function, "name"), body, all.filter(|attribute| is_switch(attribute)).collect()));
+        outline.tests.push(source.test(
+            source.field(function, "name"),
+            body,
+            all.filter(|attribute| is_switch(attribute)).collect(),
+        ));
     }
 }
 
@@ -36,7 +40,9 @@ fn placeholder(source: &Source, call: Node, outline: &mut Outline) {
     let body = function.child_by_field_name("body").map(statements).unwrap_or_default();
     let is_whole = body.iter().any(|statement| statement.start_byte() == call.start_byte());
     let is_default = ancestors(function).any(|node| node.kind() == "trait_item");
-    let is_test = ancestors(call).flat_map(|node| attributes(source, node)).any(|attribute| marks_test(&attribute) || marks_test_code(&attribute));
+    let is_test = ancestors(call)
+        .flat_map(|node| attributes(source, node))
+        .any(|attribute| marks_test(&attribute) || marks_test_code(&attribute));
     if !is_test && (name == "todo" || (is_whole && !is_default && says_unwritten(source.text(call)))) {
         outline.add_placeholder(source.field(function, "name"), call);
     }
