@@ -61,6 +61,13 @@ impl Run {
         if let Some(runtime) = &mut options.runtime {
             *runtime = self.runtime_name(runtime).map_err(Refusal::Invalid)?;
         }
+        let allowed = &options.runtimes;
+        if !allowed.is_empty() && !self.frozen.runtimes.iter().any(|runtime| allowed.contains(&runtime.name)) {
+            return Err(Refusal::Invalid(format!(
+                "no daemon offers any of the allowed runtimes: {}",
+                allowed.join(", ")
+            )));
+        }
         let (quick, discuss, adopts) = (options.quick, options.discuss, options.adopt.is_some());
         self.row.brief.options = options;
 

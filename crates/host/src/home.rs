@@ -31,6 +31,14 @@ impl Home {
         }
     }
 
+    /// The other home of a relay pair on one machine: a commander's is `PATH`, and its worker's is `PATH-worker`.
+    pub fn partner(path: &Path) -> PathBuf {
+        let path = path.components().as_path().to_string_lossy();
+        let commander =
+            path.strip_suffix("-worker").map(PathBuf::from).filter(|home| home.join("relay/store").exists());
+        commander.unwrap_or_else(|| format!("{path}-worker").into())
+    }
+
     /// Opens the home at [`Home::default_path`].
     pub fn locate() -> Result<Self, HomeError> {
         Self::at(Self::default_path()?)

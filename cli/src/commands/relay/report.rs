@@ -30,7 +30,14 @@ pub fn status(goal: &Goal, run: &Run) -> Option<Status> {
 }
 
 fn checks(goal: &Goal) -> impl Iterator<Item = &Check> {
-    goal.subtasks.iter().flat_map(|subtask| &subtask.checks).chain(&goal.checks)
+    // The final gates have the last word over the same gates on the author's commit.
+    let is_repeated =
+        |check: &Check| check.source == CheckSource::Gate && goal.checks.iter().any(|last| last.name == check.name);
+    goal.subtasks
+        .iter()
+        .flat_map(|subtask| &subtask.checks)
+        .filter(move |check| !is_repeated(check))
+        .chain(&goal.checks)
 }
 
 /// Why a failed goal failed.

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use muster_host::home::Home;
 use muster_relay::{LocalSetup, Mailbox, repo};
 use serde_json::{Value, json};
 
@@ -95,8 +96,7 @@ pub struct SetupLocal {
 impl SetupLocal {
     pub(super) async fn run(mut self, session: &Session) -> Result<Done> {
         let home = session.home.root();
-        let beside = || PathBuf::from(format!("{}-worker", home.display()));
-        let worker_home = muster_host::home::Home::at(self.worker_home.unwrap_or_else(beside))?;
+        let worker_home = Home::at(self.worker_home.unwrap_or_else(|| Home::partner(home)))?;
         // The worker is the same person on the same machine, so it starts with the same runtimes.
         if session.home.config_file().exists() && !worker_home.config_file().exists() {
             let mut config: toml::Table =

@@ -38,8 +38,10 @@ fn under<'a>(folder: Option<&'a Path>, names: &'a str) -> impl Iterator<Item = P
 
 /// Muster's home and the person's keys: what [`Policy::default`](super::Policy::default) hides.
 pub fn private_paths() -> &'static [PathBuf] {
-    static PATHS: LazyLock<Vec<PathBuf>> =
-        LazyLock::new(|| under(person_home().as_deref(), PRIVATE).chain(Home::default_path().ok()).collect());
+    static PATHS: LazyLock<Vec<PathBuf>> = LazyLock::new(|| {
+        let homes = Home::default_path().into_iter().flat_map(|home| [Home::partner(&home), home]);
+        under(person_home().as_deref(), PRIVATE).chain(homes).collect()
+    });
     &PATHS
 }
 

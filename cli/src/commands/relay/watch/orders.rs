@@ -169,7 +169,7 @@ impl Round<'_> {
             match self.push(run, goal, commit).await? {
                 Ok(pushed) => outcome.pushed = Some(pushed),
                 // The result could not leave now either, and without its branch it could never be accepted.
-                Err(reason) if self.offline => bail!("{reason}"),
+                Err(reason) if self.mailbox.store().await?.pull().await.is_err() => bail!("{reason}"),
                 Err(reason) => body += &format!("\n\nThe branch was not pushed: {reason}"),
             }
         }

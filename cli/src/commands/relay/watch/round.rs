@@ -41,14 +41,12 @@ impl Report {
 pub struct Round<'a> {
     pub mailbox: &'a Mailbox,
     pub link: &'a Link,
-    /// Whether the store's remote failed to answer in this round.
-    pub offline: bool,
     pub report: Report,
 }
 
 impl<'a> Round<'a> {
     pub fn new(mailbox: &'a Mailbox, link: &'a Link) -> Self {
-        Self { mailbox, link, offline: false, report: Report::default() }
+        Self { mailbox, link, report: Report::default() }
     }
 
     /// Acts on the open mail, and returns the results in it that are to be accepted automatically.
@@ -57,7 +55,7 @@ impl<'a> Round<'a> {
         let _turn = mailbox.turn().await?;
         let store = mailbox.store().await?;
         if pull {
-            self.offline = self.note("pulling the store", store.pull().await.map_err(Into::into)).is_none();
+            self.note("pulling the store", store.pull().await.map_err(Into::into));
         }
         mailbox.send_results(&store).await?;
         let listing = store.list(mailbox.name(), &State::OPEN);
@@ -101,7 +99,7 @@ impl<'a> Round<'a> {
                 }
                 rung.remove(id);
             }
-            for (_, mail) in open.iter().filter(|(_, mail)| !before.contains(&mail.id)) {
+            for (_, mail) in open.iter().filter(|(state, mail)| *state == State::New && !before.contains(&mail.id)) {
                 self.leave_card(mail);
                 self.link.notify(&notice(mail)).await?;
                 rung.insert(mail.id.clone());
