@@ -11,6 +11,7 @@ mod manual;
 mod mcp;
 mod offline;
 mod projects;
+mod relay;
 mod runtimes;
 mod steering;
 mod worker;

@@ -2,7 +2,7 @@ use std::fs;
 use std::os::unix::fs::symlink;
 
 use jiff::{SignedDuration, Timestamp};
-use muster_relay::{Envelope, Kind, LocalSetup, Mail, Mailbox, Outcome, Pushed, State, Status, branch_of, repo};
+use muster_relay::{Envelope, Kind, LocalSetup, Mail, Mailbox, Outcome, Pushed, Run, State, Status, branch_of, repo};
 use serde_json::json;
 
 use crate::{World, git, post, subjects};
@@ -134,6 +134,35 @@ async fn an_offer_must_match_its_task_and_its_branch() {
     assert!(repo::fetch(&clone, &unrelated).await.unwrap().unwrap_err().contains("not an ancestor"));
     git(&origin, &["commit", "--quiet", "--allow-empty", "--message=more"]);
     assert!(repo::fetch(&clone, &offer).await.unwrap().unwrap_err().contains("not the stated commit"));
+}
+
+#[tokio::test]
+async fn gc_drops_a_branch_only_once_its_work_was_accepted() {
+    let world = World::new();
+    let (commander, worker) = pair(&world, false).await;
+    let app = world.repository("repos/app");
+    let task = post(&commander, order(&world, "codex", "repos/app")).await;
+    let (branch, commit) = (branch_of(&task.id), git(&app, &["rev-parse", "HEAD"]));
+    git(&app, &["remote", "add", "origin", "../../remote.git"]);
+    git(&app, &["branch", &branch]);
+    git(&app, &["push", "--quiet", "origin", &branch]);
+    let store = worker.store().await.unwrap();
+    let (order, due) = (worker.admit(&task, Timestamp::now()).unwrap(), Timestamp::now());
+    worker.begin(&Run { task: task.clone(), order, goal: None, due }).unwrap();
+    worker.conclude(&store, &task, &Outcome { commit: Some(commit), ..Outcome::new(Status::Ok) }, "").await.unwrap();
+    let mut finished = worker.finished().get(&task.id).unwrap().unwrap();
+    finished.at -= SignedDuration::from_hours(24 * 20);
+    worker.finished().put(&task.id, &finished).unwrap();
+
+    let result = store.get("commander", &finished.result).unwrap().1;
+    for (key, listed) in [(None, 0), (commander.key().unwrap(), 1)] {
+        let note = result.respond(Kind::Note, "accepted", "").seal(key.as_ref()).unwrap();
+        store.deliver(&note).unwrap();
+        worker.take_note(&store, &note).unwrap();
+        assert_eq!(worker.garbage(&store, 14).unwrap().len(), listed);
+    }
+    worker.garbage(&store, 14).unwrap()[0].remove(&store).await.unwrap();
+    assert_eq!(git(&app, &["branch", "--list", "relay/*"]) + &git(&app, &["ls-remote", "origin", &branch]), "");
 }
 
 #[tokio::test]
