@@ -17,7 +17,7 @@ const KEPT_FOR: Duration = Duration::from_secs(14 * 86_400);
 
 #[derive(Debug, Clone)]
 pub struct Blobs {
-    folder: PathBuf,
+    pub folder: PathBuf,
 }
 
 impl Blobs {

@@ -62,6 +62,9 @@ pub async fn answer(worker: &Arc<Worker>, connection: &Connection, request: Requ
             goals.retain_mut(|goal| {
                 worker.checkout(&goal.context).map(|repo| goal.context.repo = repo.to_string_lossy().into()).is_ok()
             });
+            if apply {
+                worker.prune();
+            }
             Response::Gc(worker.workspaces.gc(goals, apply).await?)
         }
         Request::Bundle(Want { context, commit, have }) => {

@@ -6,9 +6,10 @@ use std::io;
 use std::sync::{Arc, Mutex};
 
 use muster_formats::redact::Redactor;
-use muster_protocol::EntryBody;
+use muster_protocol::{EntryBody, MAX_REQUEST_BYTES};
 use tokio::io::{AsyncRead, AsyncReadExt};
 
+use crate::link::fits_message;
 use crate::lock;
 use crate::outbox::Outbox;
 
@@ -30,6 +31,8 @@ pub struct Transcript {
 #[derive(Default)]
 struct State {
     redactor: Redactor,
+    events: usize,
+    /// Bytes, kept or not.
     seen: usize,
     tail: VecDeque<(EntryBody, usize)>,
     tail_bytes: usize,
@@ -51,12 +54,19 @@ impl Transcript {
 
     /// Grows with all output, kept or not.
     pub fn activity(&self) -> usize {
-        lock(&self.state).seen
+        lock(&self.state).events
     }
 
     /// Records a prompt, and returns the text to send, which is the text as recorded.
     pub fn contract(&self, text: &str) -> io::Result<String> {
         let text = self.redactor().redact(text).into_owned();
+        // Only a long one can grow past the limit as JSON.
+        if text.len() > MAX_REQUEST_BYTES / 8 && !fits_message(&text) {
+            let limit = MAX_REQUEST_BYTES >> 20;
+            return Err(io::Error::other(format!(
+                "the contract is over the limit of {limit} MiB; attach long text as a file"
+            )));
+        }
         self.outbox.add_entry(&self.task, EntryBody::Contract { text: text.clone() })?;
         Ok(text)
     }
@@ -68,6 +78,10 @@ impl Transcript {
     pub fn push(&self, body: EntryBody) {
         let size = size_of_entry(&body);
         let mut state = lock(&self.state);
+        state.events += 1;
+        if size == 0 {
+            return;
+        }
         let before = state.seen;
         state.seen += size;
         if before < HEAD {
@@ -163,7 +177,8 @@ pub fn clip(text: &mut String, limit: usize) {
     }
 }
 
-/// Reads `pipe` to its end, and passes on whole lines as soon as they have come.
+/// Reads `pipe` to its end, and passes on whole lines as soon as they have come. A read that ends no line is passed
+/// on as empty text: it still shows that the command is not idle.
 pub async fn read_lines(pipe: Option<impl AsyncRead + Unpin>, mut emit: impl FnMut(&str)) {
     let Some(mut pipe) = pipe else { return };
     let mut pending = Vec::with_capacity(4 << 10);
@@ -171,10 +186,8 @@ pub async fn read_lines(pipe: Option<impl AsyncRead + Unpin>, mut emit: impl FnM
     while pipe.read_buf(&mut pending).await.is_ok_and(|count| count > 0) {
         let was_full = pending.len() == pending.capacity();
         let end = ready(&pending, searched);
-        if end > 0 {
-            emit(&String::from_utf8_lossy(&pending[..end]));
-            pending.drain(..end);
-        }
+        emit(&String::from_utf8_lossy(&pending[..end]));
+        pending.drain(..end);
         searched = pending.len();
         pending.reserve(if was_full { 64 << 10 } else { 1 << 10 });
     }
@@ -209,6 +222,7 @@ mod tests {
         let mut pieces = Vec::new();
         let pipe = tokio_util::io::StreamReader::new(futures_util::stream::iter(reads));
         read_lines(Some(pipe), |text| pieces.push(text.to_owned())).await;
+        pieces.retain(|piece| !piece.is_empty());
         pieces
     }
 

@@ -5,14 +5,14 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use muster_formats::redact::{Redactor, is_secret_variable};
 use muster_host::home::Home;
 use muster_protocol::link::{Offer, ProjectOffer, Request, ToServer};
-use muster_protocol::{Assignment, GoalContext, MachineConfig};
+use muster_protocol::{Assignment, GoalContext, MAX_REQUEST_BYTES, MachineConfig};
 use tokio::sync::{OnceCell, watch};
 use tokio_util::sync::CancellationToken;
-use tokio_util::task::TaskTracker;
+use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
 use crate::blobs::{self, Blobs};
 use crate::link::{self, Connection, Link, Remote};
@@ -85,18 +85,16 @@ pub async fn run(options: Options, shutdown: CancellationToken) -> anyhow::Resul
         task::recover(&worker, unfinished, saved)
     });
     futures_util::future::join_all(recoveries).await;
-    if worker.outbox.tasks().is_empty() {
-        let folders = [options.home.folder("daemon/blobs")?, worker.memos.clone()];
-        tokio::task::spawn_blocking(move || folders.iter().for_each(|folder| blobs::prune(folder)));
-    }
+    worker.prune();
     worker.work.spawn({
         let worker = worker.clone();
         async move { worker.stopping.run_until_cancelled(worker.probe_runtimes()).await }
     });
 
-    let mut link = std::pin::pin!(link::maintain(&worker, &options.link));
+    // On one of the runtime's own threads, a message and the task that it starts need no hand-over between threads.
+    let mut link = AbortOnDropHandle::new(tokio::spawn(link::maintain(worker.clone(), options.link)));
     let refusal = tokio::select! {
-        refusal = &mut link => Some(refusal),
+        refusal = &mut link => Some(refusal.unwrap_or_else(Into::into)),
         () = shutdown.cancelled() => None,
     };
     worker.offer.send_modify(|offer| offer.slots = 0);
@@ -158,11 +156,12 @@ impl Worker {
             remote: Remote::default(),
             slots: Slots::new(home.folder("slots")?),
             memos: home.folder("daemon/gates")?,
-            is_remote: match link {
-                Link::Local(_) => false,
-                Link::Home => home.server_file().exists() && !home.root().join("server.lock").exists(),
-                Link::Remote { .. } => true,
-            },
+            is_remote: config.server.database_url.is_some()
+                || match link {
+                    Link::Local(_) => false,
+                    Link::Home => home.server_file().exists() && !home.root().join("server.lock").exists(),
+                    Link::Remote { .. } => true,
+                },
             secrets: (secrets.clone(), Redactor::new(secrets)),
             probed: OnceCell::new(),
             running: Mutex::default(),
@@ -205,6 +204,14 @@ impl Worker {
         self.workspaces.open(&self.checkout(&context)?, context)
     }
 
+    /// Removes old blobs and gate results in the background, unless the outbox may still have to send some.
+    pub fn prune(&self) {
+        if self.outbox.tasks().is_empty() {
+            let folders = [self.blobs.folder.clone(), self.memos.clone()];
+            tokio::task::spawn_blocking(move || folders.iter().for_each(|folder| blobs::prune(folder)));
+        }
+    }
+
     /// The lock on what a project's tasks would otherwise share.
     pub fn shared(&self, project: &str) -> Arc<tokio::sync::Mutex<()>> {
         lock(&self.shared).entry(project.into()).or_default().clone()
@@ -234,7 +241,14 @@ impl Worker {
     pub fn answer(self: &Arc<Self>, connection: Arc<Connection>, id: u64, request: Request) {
         let worker = self.clone();
         self.work.spawn(async move {
-            let result = request::answer(&worker, &connection, request).await;
+            let result = request::answer(&worker, &connection, request).await.and_then(|response| {
+                ensure!(
+                    link::fits_message(&response),
+                    "the answer is over the limit of {} MiB",
+                    MAX_REQUEST_BYTES >> 20
+                );
+                Ok(response)
+            });
             let result = result.map_err(|error| worker.secrets.1.redact(&format!("{error:#}")).into_owned());
             connection.send(ToServer::Response { id, result }).await;
         });

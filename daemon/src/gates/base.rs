@@ -3,7 +3,7 @@
 use muster_protocol::{Check, CheckOutcome, Gate};
 
 use super::run::{self, Run};
-use super::{Round, Stage, memo, prepare};
+use super::{Obstacle, Round, Stage, excused, memo, prepare};
 use crate::project;
 use crate::task::{Ending, Halt, Place, Task, Wanted};
 
@@ -22,27 +22,33 @@ pub async fn baseline(task: &mut Task) -> Result<(), Halt> {
     }
 
     let place = task.enter(&base, Wanted::Reader(None)).await?;
-    if let Some(check) = prepare(task, &place).await? {
-        let problem = check.findings.first().map_or(&check.summary, |finding| &finding.problem);
-        return Err(cannot_run(task, problem).await);
-    }
-    for gate in &round.gates {
-        let (check, run) = match round.recall(task, gate)? {
-            Some(check) => (check, None),
-            None => judge(task, &place, gate).await.map(|(check, run)| (round.stamp(check), Some(run)))?,
-        };
-        task.report.checks.push(check.clone());
-        if let Some(run) = run.filter(Run::is_red)
-            && could_not_run(&run, lacks_env_file(task, &place).await?)
-        {
-            let problem = run.ran.failure(&format!("The gate {} (`{}`)", gate.name, gate.run)).message;
-            return Err(cannot_run(task, &problem).await);
-        }
-        memo::keep(task, gate, &round.tree, Stage::Base, &check);
-    }
+    let problem = |check: &Check| check.findings.first().map_or(&check.summary, |finding| &finding.problem).clone();
+    // The goal may be there to write or mend a service, so one that is down stops it only if the tests need it.
+    let down = match prepare(task, &place).await? {
+        Some(Obstacle::Setup(check)) => return Err(cannot_run(task, &problem(&check)).await),
+        Some(Obstacle::Service(check)) => Some(round.stamp(excused(check))),
+        None => None,
+    };
     if round.gates.is_empty() {
         task.report.checks = round.known(task)?.unwrap_or_default();
     }
+    for gate in &round.gates {
+        if let Some(check) = round.recall(task, gate)? {
+            task.report.checks.push(check);
+            continue;
+        }
+        let (check, run) = judge(task, &place, gate).await?;
+        if run.is_red() && could_not_run(&run, down.is_some() || lacks_env_file(task, &place).await?) {
+            let failure = run.ran.failure(&format!("The gate {} (`{}`)", gate.name, gate.run)).message;
+            let problems: Vec<_> = down.iter().map(problem).chain([failure]).collect();
+            return Err(cannot_run(task, &problems.join("\n")).await);
+        }
+        if down.is_none() {
+            memo::keep(task, gate, &round.tree, Stage::Base, &check);
+        }
+        task.report.checks.push(round.stamp(check));
+    }
+    task.report.checks.extend(down);
     Ok(())
 }
 
@@ -55,32 +61,34 @@ pub async fn try_on(task: &mut Task, place: &Place, gate: &Gate, commit: &str) -
     }
     task.transcript.notice(format!("Trying the gate {} without the change.", gate.name));
     task.move_to(commit).await?;
-    if prepare(task, place).await?.is_some() {
+    let obstacle = prepare(task, place).await?;
+    if matches!(obstacle, Some(Obstacle::Setup(_))) {
         return Ok(None);
     }
     let (check, run) = judge(task, place, gate).await?;
     if could_not_run(&run, false) {
         return Ok(None);
     }
-    memo::keep(task, gate, &tree, Stage::Base, &check);
+    if obstacle.is_none() {
+        memo::keep(task, gate, &tree, Stage::Base, &check);
+    }
     Ok(Some(check))
 }
 
 async fn judge(task: &mut Task, place: &Place, gate: &Gate) -> Result<(Check, Run), Halt> {
     let (mut check, run) = run::judge(task, place, gate, None).await?;
     if check.outcome == CheckOutcome::Reject {
-        check.outcome = CheckOutcome::AlreadyRed;
         check.summary += " on the base; only new failures will count";
-        check.findings.iter_mut().for_each(|finding| finding.blocking = false);
+        check = excused(check);
     }
     Ok((check, run))
 }
 
 /// Tells a gate that cannot work here from one that finds fault with the code, which the goal may be there to mend.
-fn could_not_run(run: &Run, lacks_env_file: bool) -> bool {
+fn could_not_run(run: &Run, lacks_something: bool) -> bool {
     let output = &run.ran.excerpt;
     let is_refused = muster_host::sandbox::explain_denial(output).is_some();
-    let is_explained = lacks_env_file || is_refused || NO_RUNNER.iter().any(|sign| output.contains(sign));
+    let is_explained = lacks_something || is_refused || NO_RUNNER.iter().any(|sign| output.contains(sign));
     let is_overdue = matches!(run.ran.ending, Ending::Overdue(_));
     run.is_red() && (run.never_started() || is_overdue || (is_explained && !run.reading.passed_any()))
 }

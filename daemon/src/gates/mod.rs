@@ -7,7 +7,7 @@ mod run;
 mod tdd;
 
 use muster_formats::scope::Scope;
-use muster_protocol::{Check, CheckOutcome, CheckSource, Commit, Gate};
+use muster_protocol::{Check, CheckOutcome, CheckSource, Commit, Finding, Gate};
 
 use crate::task::{Halt, Place, Task, shares_env_file};
 pub use base::baseline;
@@ -95,18 +95,21 @@ impl<'a> Round<'a> {
             return Ok(checks);
         }
         task.checkpoint()?;
-        if let Some(check) = prepare(task, place).await? {
-            return Ok(vec![self.stamp(check)]);
-        }
+        let on_base = |name: &str| self.baseline.iter().find(|base| base.name == name);
+        let down = match prepare(task, place).await? {
+            Some(Obstacle::Service(check)) if on_base(&check.name).is_some() => Some(self.stamp(excused(check))),
+            Some(Obstacle::Setup(check) | Obstacle::Service(check)) => return Ok(vec![self.stamp(check)]),
+            None => None,
+        };
         let mut checks = Vec::new();
         for gate in &self.gates {
             let check = match self.recall(task, gate)? {
                 Some(check) => check,
-                None => {
-                    run::judge(task, place, gate, self.baseline.iter().find(|base| base.name == gate.name)).await?.0
-                }
+                None => run::judge(task, place, gate, on_base(&gate.name)).await?.0,
             };
-            memo::keep(task, gate, &self.tree, self.stage, &check);
+            if down.is_none() {
+                memo::keep(task, gate, &self.tree, self.stage, &check);
+            }
             checks.push(self.stamp(check));
         }
         for (gate, check) in self.gates.iter().zip(&mut checks) {
@@ -115,22 +118,37 @@ impl<'a> Round<'a> {
                 run::weigh(check, base::try_on(task, place, gate, &base).await?.as_ref());
             }
         }
+        checks.extend(down);
         Ok(checks)
     }
 }
 
-/// Makes the worktree ready for gates. If its code keeps setup or a service from working, that is the check.
-async fn prepare(task: &mut Task, place: &Place) -> Result<Option<Check>, Halt> {
+/// What the code in a worktree keeps from working, as a check.
+enum Obstacle {
+    Setup(Check),
+    Service(Check),
+}
+
+/// Makes the worktree ready for gates.
+async fn prepare(task: &mut Task, place: &Place) -> Result<Option<Obstacle>, Halt> {
     let rejection = |name: String, message: String| {
         let summary = message.lines().next().unwrap_or_default();
         let check = Check::new(CheckSource::Gate, name, CheckOutcome::Reject, summary);
-        Some(Check { findings: vec![muster_protocol::Finding::blocking(&message)], ..check })
+        Check { findings: vec![Finding::blocking(&message)], ..check }
     };
     if let Some(failure) = task.set_up(place).await? {
-        return Ok(rejection("setup".into(), failure.message));
+        return Ok(Some(Obstacle::Setup(rejection("setup".into(), failure.message))));
     }
     if shares_env_file(&task.context.config) {
         task.take_shared().await?;
     }
-    Ok(task.start_services(place).await?.and_then(|down| rejection(format!("service {}", down.name), down.message)))
+    let down = task.start_services(place).await?;
+    Ok(down.map(|down| Obstacle::Service(rejection(format!("service {}", down.name), down.message))))
+}
+
+/// The same failure, as one that is not held against new work.
+fn excused(mut check: Check) -> Check {
+    check.outcome = CheckOutcome::AlreadyRed;
+    check.findings.iter_mut().for_each(|finding| finding.blocking = false);
+    check
 }

@@ -7,7 +7,7 @@ use regex::Regex;
 
 const MOST_FAILURES: usize = 1000;
 /// A test runner says nothing of interest in a longer line.
-const LONGEST_LINE: usize = 1000;
+const LONGEST_LINE: usize = 500;
 
 fn pattern(alternatives: &[&str]) -> Regex {
     Regex::new(&alternatives.join("|")).expect("a constant that the tests compile")

@@ -3,7 +3,7 @@
 use muster_protocol::{Check, CheckOutcome, CheckSource, Finding, Gate, GateRun};
 use tree_sitter::{Node, Parser};
 
-use super::{base, prepare, run};
+use super::{Obstacle, base, prepare, run};
 use crate::task::{Halt, Place, Task};
 
 /// Proves `commit`, whose gates gave `checks`, against its parent `input`. It leaves the worktree elsewhere.
@@ -44,7 +44,7 @@ async fn steps(
     if !check_out_tests_alone(task, place, input, commit).await? {
         return Ok((Reject, "The change adds no test. Add one that fails without the rest of the change."));
     }
-    if prepare(task, place).await?.is_some() {
+    if matches!(prepare(task, place).await?, Some(Obstacle::Setup(_))) {
         return Ok((Error, "The new tests could not be run without the rest of the change"));
     }
     let mut is_red = false;

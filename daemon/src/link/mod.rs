@@ -11,6 +11,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, bail};
 use backon::{BackoffBuilder, ExponentialBuilder};
 use muster_host::home::Home;
+use muster_protocol::MAX_REQUEST_BYTES;
 use muster_protocol::api::{Problem, ServerFile};
 use muster_protocol::link::{Hello, PROTOCOL_VERSION, ToDaemon, ToServer};
 use tokio::sync::mpsc;
@@ -41,7 +42,7 @@ pub enum Link {
 }
 
 /// Stays connected until the server refuses this daemon for good.
-pub(crate) async fn maintain(worker: &Arc<Worker>, link: &Link) -> anyhow::Error {
+pub(crate) async fn maintain(worker: Arc<Worker>, link: Link) -> anyhow::Error {
     let is_remote = matches!(link, Link::Remote { .. });
     let longest = Duration::from_millis(if is_remote { 2000 } else { 500 });
     let backoff = ExponentialBuilder::new().with_min_delay(Duration::from_millis(10)).with_max_delay(longest);
@@ -49,7 +50,7 @@ pub(crate) async fn maintain(worker: &Arc<Worker>, link: &Link) -> anyhow::Error
     let (mut delays, mut complaint) = (backoff.build(), String::new());
     loop {
         let began = Instant::now();
-        let Err(error) = async { converse(worker, connect(worker, link).await?).await }.await;
+        let Err(error) = async { converse(&worker, connect(&worker, &link).await?).await }.await;
         // A token from server.json may only be out of date.
         if error.is::<Refused>() || (error.is::<Unauthorized>() && is_remote) {
             return error;
@@ -98,7 +99,9 @@ async fn converse(worker: &Arc<Worker>, (mut sender, mut receiver): (Sender, Rec
         ToDaemon::Refused { reason } => return Err(Refused(reason).into()),
         _ => bail!("it did not begin with a welcome"),
     };
-    tracing::info!(daemon = worker.name, "connected to the server");
+    if matches!(sender, Sender::Socket(_)) {
+        tracing::info!(daemon = worker.name, "connected to the server");
+    }
 
     let (messages, mut outgoing) = mpsc::channel(8);
     let (answer, answers) = mpsc::unbounded_channel();
@@ -138,6 +141,12 @@ async fn converse(worker: &Arc<Worker>, (mut sender, mut receiver): (Sender, Rec
     let lost = tokio::select! { biased; lost = reading => lost, lost = writing => lost };
     worker.remote.connection.send_replace(None);
     lost
+}
+
+/// Whether the server would take a message that holds `content`. It hangs up on one that is too large.
+pub(crate) fn fits_message(content: &impl serde::Serialize) -> bool {
+    const OTHER_CONTENT: usize = 512 << 10;
+    serde_json::to_vec(content).is_ok_and(|json| json.len() + OTHER_CONTENT <= MAX_REQUEST_BYTES)
 }
 
 /// The cause that an error's body gives.

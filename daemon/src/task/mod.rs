@@ -28,7 +28,7 @@ use tokio::sync::OwnedMutexGuard;
 use tokio_util::sync::CancellationToken;
 
 use crate::outbox::{Parcel, Unfinished};
-use crate::transcript::Transcript;
+use crate::transcript::{Transcript, clip};
 use crate::worker::Worker;
 use crate::workspace::{Recovered, Workspace};
 pub use command::{Ending, Ran, TIMEOUT};
@@ -90,14 +90,7 @@ pub async fn run(worker: &Arc<Worker>, assignment: Assignment, recorded: io::Res
     task.stops.clear();
     task.save_remains().await;
     task.share(input.as_ref()).await;
-    if let Outcome::Failed(failure) = &mut task.report.outcome {
-        failure.message = task.transcript.redactor().redact(&failure.message).into_owned();
-    }
-    task.report.denials.dedup();
-    task.report.denials.truncate(50);
-    for denial in &mut task.report.denials {
-        *denial = task.transcript.redactor().redact(denial).into_owned();
-    }
+    tidy(&mut task.report, &task.transcript.redactor());
     task.transcript.close();
     if task.holding.is_some() {
         // The report is durable before the worktree is reused, and sent after, so the next task finds it warm.
@@ -107,6 +100,28 @@ pub async fn run(worker: &Arc<Worker>, assignment: Assignment, recorded: io::Res
         }
     }
     worker.outbox.add_report(task.close().await);
+}
+
+/// Redacts what did not come through the transcript, and keeps the report within one message.
+fn tidy(report: &mut Report, redactor: &Redactor) {
+    const MOST: usize = 200;
+    let redact = |text: &mut String| {
+        *text = redactor.redact(text).into_owned();
+        clip(text, 64 << 10);
+    };
+    match &mut report.outcome {
+        Outcome::Failed(failure) => redact(&mut failure.message),
+        Outcome::Conflict(conflict) => conflict.files.truncate(worktree::MOST_PATHS),
+        _ => {}
+    }
+    report.denials.dedup();
+    report.denials.truncate(MOST);
+    report.denials.iter_mut().for_each(redact);
+    for check in report.checks.iter_mut().filter(|check| check.findings.len() > MOST) {
+        check.summary += &format!(" (the first {MOST} of {} findings are listed)", check.findings.len());
+        check.findings.sort_by_key(|finding| !finding.blocking);
+        check.findings.truncate(MOST);
+    }
 }
 
 /// Reports a task that was running when the daemon last ended. `saved` is what its worktree held.

@@ -11,7 +11,8 @@ use muster_protocol::{Commit, Failure, Merge, Outcome};
 use super::{Halt, Place, Task};
 use crate::workspace::{Claim, Leftovers, Merged, Trust, Worktree};
 
-const MOST_CHANGED: usize = 1000;
+/// The most paths that a report lists.
+pub const MOST_PATHS: usize = 1000;
 
 /// The worktree that a task needs.
 #[derive(Debug)]
@@ -122,7 +123,7 @@ impl Task {
             Some(commit) => self.changed_paths(&input, commit).await?,
             None => Vec::new(),
         };
-        self.report.changed = changed.iter().take(MOST_CHANGED).cloned().collect();
+        self.report.changed = changed.iter().take(MOST_PATHS).cloned().collect();
         Ok(changed)
     }
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use muster_protocol::{AgentTurn, Check, CheckOutcome, Merge, NoteFile, Published, Reply};
+use muster_protocol::{AcceptOptions, AgentTurn, Check, CheckOutcome, Merge, NoteFile, Published, Reply};
 
 use crate::gates::{Round, Stage};
 use crate::task::{Halt, Task, Wanted};
@@ -57,7 +57,7 @@ pub async fn accept(
     published: &Published,
     target: &str,
     style: AcceptStyle,
-    push: bool,
+    options: &AcceptOptions,
     message: &str,
     baseline: &[Check],
 ) -> Result<(), Halt> {
@@ -71,7 +71,11 @@ pub async fn accept(
         Acceptance::Already => format!("{target} already has the work of {branch}."),
         Acceptance::Ready(candidate) => {
             final_gates(task, Stage::Accept, &candidate.from, &candidate.commit, baseline).await?;
-            let is_red = |check: &&Check| matches!(check.outcome, CheckOutcome::Reject | CheckOutcome::Error);
+            let is_red = |check: &&Check| match check.outcome {
+                // Verified work had no red gate, whatever its base had.
+                CheckOutcome::AlreadyRed => !options.unverified,
+                outcome => matches!(outcome, CheckOutcome::Reject | CheckOutcome::Error),
+            };
             if let Some(Check { name, summary, .. }) = task.report.checks.iter().find(is_red) {
                 let message =
                     format!("The gate {name} fails on the merge with {target}, which was not moved: {summary}");
@@ -89,7 +93,7 @@ pub async fn accept(
             text
         }
     };
-    if push {
+    if options.push {
         let pushed = task.unless_stopped(workspace.push(target, &published.head)).await?;
         pushed.map_err(|error| Halt::failed(format!("{text} It was not pushed: {error:#}")))?;
         text += " Pushed it to origin.";

@@ -37,7 +37,7 @@ pub async fn run(task: &mut Task, input: Option<&Merge>, work: Work) -> Result<(
                 (false, true) => AcceptStyle::KeepCommit,
                 (false, false) => AcceptStyle::Merge,
             };
-            Box::pin(deliver::accept(task, &published, &target, style, options.push, &message, &baseline)).await
+            Box::pin(deliver::accept(task, &published, &target, style, &options, &message, &baseline)).await
         }
         Work::Persist { published, folder, files, agent, message } => {
             Box::pin(deliver::persist(task, &published, &folder, files, agent, &message)).await

@@ -60,3 +60,25 @@ fn an_invalid_reply_gets_one_repair_turn_in_the_same_conversation() {
     let goal = muster.wait_goal(&id, |goal| goal["subtasks"][0]["error"].is_string());
     assert!(text(&goal["subtasks"][0]["error"]).contains("not valid"), "{goal:#}");
 }
+
+#[test]
+fn a_planner_gets_the_attachments_and_the_notes_that_bear_on_the_goal() {
+    let model = Model::start();
+    model.always().then([Step::hold("planning")]);
+    let repo = Repo::with_files(&[
+        ("docs/task/260101-export/memory/dates.md", "Invoices are dated in UTC."),
+        ("docs/task/260102-login/memory/limits.md", "Logins are rate limited."),
+    ]);
+    let muster = machine().with_agents(&model, &[Agent::Builtin]);
+    muster.up();
+    let log = muster.write("build.log", "\u{feff}error: no total\r\n");
+    let image = muster.write("screen shot.png", b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR");
+    muster.run_in(&repo, &["run", "Total each invoice", "--detach", "-a", &log, "-a", &image]).success();
+
+    model.wait_held("planning");
+    let request = model.last_with("Total each invoice");
+    let prompt = request.prompts();
+    assert!(prompt.contains("```\nerror: no total\n```") && prompt.contains("screen shot.png"), "{prompt}");
+    assert!(prompt.contains("dated in UTC") && !prompt.contains("rate limited"), "{prompt}");
+    assert!(request.body.to_string().contains("data:image/png;base64,"));
+}

@@ -135,17 +135,18 @@ fn cancel_ends_the_whole_tree_and_keeps_the_files() {
 
 #[test]
 fn a_timeout_and_idleness_end_a_command_and_cpu_use_is_not_idleness() {
-    let (muster, repo) = (machine().with_config("idle_timeout = '1500ms'"), Repo::new());
+    let (muster, repo) = (machine().with_config("idle_timeout = '2s'"), Repo::new());
     muster.up();
     let subtasks = json!([
         {"key": "slow", "run": "while :; do echo tick; sleep 0.05; done", "timeout": "300ms", "workspace": "none"},
         {"key": "idle", "run": WITH_ESCAPED_CHILD, "workspace": "none"},
-        {"key": "busy", "run": "timeout 2.5 sh -c 'while :; do :; done'; true", "workspace": "none"},
+        {"key": "dots", "run": "for _ in $(seq 26); do printf .; sleep 0.1; done", "workspace": "none"},
+        {"key": "busy", "run": "timeout 2.6 sh -c 'while :; do :; done'; true", "workspace": "none"},
     ]);
     let goal = muster.run_plan(&repo, &plan(&muster, subtasks)).exits(1).json();
     assert!(text(&goal["subtasks"][0]["error"]).contains("timed out after 300ms"), "{goal:#}");
     assert!(text(&goal["subtasks"][1]["error"]).contains("`idle_timeout`"), "{goal:#}");
-    assert_eq!(goal["subtasks"][2]["status"], "completed");
+    assert_eq!([&goal["subtasks"][2]["status"], &goal["subtasks"][3]["status"]], ["completed"; 2]);
     assert!(!is_alive(wait_pid(&muster, "child")));
 }
 

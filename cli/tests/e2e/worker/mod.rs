@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 /// A scratch machine whose commands may write in [`shared`], which is how they and the test see each other.
 fn machine() -> Muster {
     let muster = crate::muster();
-    std::fs::create_dir(shared(&muster, "")).unwrap();
+    std::fs::create_dir(shared(&muster, "")).expect("create the shared folder");
     let config = format!("sandbox_write = [{:?}]", shared(&muster, ""));
     muster.with_config(&config)
 }
@@ -40,7 +40,7 @@ fn wait_pid(muster: &Muster, name: &str) -> u32 {
 }
 
 fn signal(muster: &Muster, name: &str) {
-    std::fs::write(shared(muster, name), "").unwrap();
+    std::fs::write(shared(muster, name), "").expect("write the signal");
 }
 
 fn plan(muster: &Muster, subtasks: Value) -> String {

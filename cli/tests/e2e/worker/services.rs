@@ -44,6 +44,12 @@ fn work_that_breaks_a_service_goes_back_with_its_output() {
     let goal = muster.run_plan(&repo, &plan(&muster, subtask)).exits(1).json();
     let error = text(&goal["subtasks"][0]["error"]);
     assert!(error.contains("service app ended with exit code 3") && error.contains("no such table"), "{error}");
+
+    // Where it is broken already, a goal may be there to mend it.
+    repo.write("app.sh", "exit 3").commit("Break the service");
+    let subtask = json!([{"key": "a", "run": "echo 'touch $TMPDIR/up' > app.sh"}]);
+    let goal = muster.run_plan(&repo, &plan(&muster, subtask)).success().json();
+    assert_eq!((text(&goal["baseline"][1]["outcome"]), text(&goal["verification"])), ("already_red", "verified"));
 }
 
 #[test]
