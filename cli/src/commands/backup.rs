@@ -17,11 +17,15 @@ use crate::ui::text::{now, quoted};
 pub struct Backup {
     /// A new folder to write [default: one under backups/ in Muster's home]
     folder: Option<PathBuf>,
+    /// The PostgreSQL database that the server uses [default: config.toml's, or else SQLite in the home]
+    #[arg(long, env = "MUSTER_DATABASE_URL", hide_env_values = true, value_name = "URL")]
+    database_url: Option<String>,
 }
 
 pub async fn backup(args: Backup, json: bool) -> anyhow::Result<ExitCode> {
     let home = Home::locate()?;
-    let database_url = muster_daemon::config::machine(&home)?.server.database_url;
+    let database_url = args.database_url.or(muster_daemon::config::machine(&home)?.server.database_url);
+    let store = if database_url.is_some() { "the PostgreSQL database" } else { "this home's SQLite data" };
     let folder = match args.folder {
         Some(folder) => std::path::absolute(folder)?,
         None => home.folder("backups")?.join(format!("backup-{}", now())),
@@ -29,7 +33,7 @@ pub async fn backup(args: Backup, json: bool) -> anyhow::Result<ExitCode> {
     muster_server::backup(&home, database_url.as_deref(), &folder).await?;
     let restore = ui::command(format!("muster restore {}", quoted(&folder.display().to_string())));
     ui::result(json, &json!({ "path": folder }), |_| {
-        format!("Backed up. To go back to it, stop Muster and run {restore}")
+        format!("Backed up {store}. To go back to it, stop Muster and run {restore}")
     })
 }
 

@@ -38,6 +38,7 @@ pub enum Deliver {
         fix: bool,
     },
     /// Push a goal's branch and open a pull request, through gh or glab
+    #[command(after_help = "Example:\n  muster pr 3fa9c1 --draft")]
     Pr {
         #[command(flatten)]
         goal: GoalId,
@@ -46,8 +47,10 @@ pub enum Deliver {
         draft: bool,
     },
     /// Push a goal's branch to origin
+    #[command(after_help = "Example:\n  muster push 3fa9c1")]
     Push(GoalId),
     /// Commit a goal's plan, progress and lessons under docs/task on its branch
+    #[command(after_help = "Example:\n  muster persist 3fa9c1")]
     Persist {
         #[command(flatten)]
         goal: GoalId,
@@ -56,6 +59,7 @@ pub enum Deliver {
         no_model: bool,
     },
     /// Decide against a goal's result, so that it leaves the inbox
+    #[command(after_help = "Example:\n  muster discard 3fa9c1")]
     Discard(GoalId),
 }
 

@@ -70,18 +70,22 @@ enum Start {
     /// Talk a goal through with the coordinator before it is planned
     Discuss(run::Discuss),
     /// Run a small goal made of commands; needs no model
+    #[command(after_help = "Example:\n  muster example")]
     Example,
     /// Run the server, a daemon and the dashboard
     Up(serve::Up),
     /// Stop the Muster that runs in this home
+    #[command(after_help = "Example:\n  muster down")]
     Down,
     /// Open the dashboard, with a fresh link
     Open(running::Open),
     /// Write a commented .muster.toml and starter roles; overwrites nothing
+    #[command(after_help = "Example:\n  muster init --repo ~/src/shop")]
     Init(input::Repo),
     /// List a project's roles; needs no server
     Roles(roles::Roles),
     /// Check this machine and this project, and say what to mend
+    #[command(after_help = "Example:\n  muster doctor --repo ~/src/shop")]
     Doctor(input::Repo),
 }
 
@@ -93,18 +97,22 @@ enum Watch {
     /// Show a goal, or one of its subtasks
     Show(goals::Show),
     /// Follow a goal until it ends or needs you
+    #[command(after_help = "Example:\n  muster wait 3fa9c1 --json")]
     Wait(GoalId),
     /// Print what a goal's agents and commands did
     Logs(logs::Logs),
     /// Print a goal's change
     Diff(goals::ShowDiff),
     /// List all that needs you
+    #[command(after_help = "Example:\n  muster inbox --json")]
     Inbox(inbox::ShowInbox),
     /// Print a handover: notes, open goals, recent memory and git state
     Context(context::Context),
     /// Show pass rates, time and cost by role, runtime and model
+    #[command(after_help = "Example:\n  muster stats --days 7")]
     Stats(usage::ShowStats),
     /// Show which runtime and model new work would get, and why
+    #[command(after_help = "Example:\n  muster advise high")]
     Advise(usage::Advise),
 }
 
@@ -120,8 +128,10 @@ enum Join {
     /// Keep agents out of files that you are working on
     Claim(claims::Hold),
     /// List who holds which files
+    #[command(after_help = "Example:\n  muster claims --repo . --all")]
     Claims(claims::List),
     /// End a claim
+    #[command(after_help = "Example:\n  muster release CLAIM")]
     Release(claims::Release),
 }
 
@@ -135,10 +145,12 @@ enum Operate {
     #[command(subcommand)]
     Service(service::Service),
     /// List the daemons and what they offer
+    #[command(after_help = "Example:\n  muster daemons --json")]
     Daemons,
     /// Let a daemon finish its tasks, and give it no more
     Drain(team::Drain),
     /// Make a one-time code with which another machine's daemon can join
+    #[command(after_help = "Example:\n  muster join-code")]
     JoinCode,
     /// Create, list or revoke tokens
     #[command(subcommand, alias = "tokens")]

@@ -35,6 +35,7 @@ pub enum Service {
         options: Vec<String>,
     },
     /// Stop the service and remove its file
+    #[command(after_help = "Example:\n  muster service uninstall daemon")]
     Uninstall(Unit),
 }
 
@@ -120,8 +121,8 @@ impl Unit {
             ));
         }
         // A service manager gives a bare environment, in which the agent CLIs and their logins would not be found.
-        let is_login_folder = |name: &str| ["CLAUDE_CONFIG_DIR", "CODEX_HOME"].contains(&name);
-        let mut env = env::matching(|name| env::is_allowed(name) && name != "TMPDIR" || is_login_folder(name));
+        let settings = ["CLAUDE_CONFIG_DIR", "CODEX_HOME", "MUSTER_DATABASE_URL", "MUSTER_LOG", "MUSTER_LOG_FORMAT"];
+        let mut env = env::matching(|name| env::is_allowed(name) && name != "TMPDIR" || settings.contains(&name));
         env.insert("MUSTER_HOME".to_owned(), Home::locate()?.root().display().to_string());
         Ok(Program { argv, env, folder: std::env::current_dir()?.display().to_string() })
     }

@@ -32,10 +32,13 @@ pub enum Steer {
         comment: String,
     },
     /// Let running tasks finish, and start no more
+    #[command(after_help = "Example:\n  muster pause 3fa9c1")]
     Pause(On<GoalId>),
     /// Go on with a paused goal
+    #[command(after_help = "Example:\n  muster resume 3fa9c1 --wait")]
     Resume(On<GoalId>),
     /// Stop a goal; the work done so far is kept
+    #[command(after_help = "Example:\n  muster cancel 3fa9c1")]
     Cancel(On<GoalId>),
     /// Give failed or cancelled work another attempt
     #[command(after_help = "Examples:\n  muster retry 3fa9c1 --wait\n  muster retry 3fa9c1 flag")]
@@ -46,8 +49,10 @@ pub enum Steer {
         key: Option<String>,
     },
     /// Do a subtask afresh, and all that depends on it
+    #[command(after_help = "Example:\n  muster rerun 3fa9c1 flag --wait")]
     Rerun(On<SubtaskKey>),
     /// Go on without a subtask
+    #[command(after_help = "Example:\n  muster skip 3fa9c1 docs")]
     Skip(On<SubtaskKey>),
     /// Give a subtask another role, runtime or model
     #[command(after_help = "Example:\n  muster reassign 3fa9c1 flag --runtime codex")]

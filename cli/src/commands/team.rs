@@ -22,8 +22,10 @@ pub enum TokenCommand {
         access: Access,
     },
     /// List the tokens of people and daemons
+    #[command(after_help = "Example:\n  muster token list")]
     List,
     /// Revoke a token at once
+    #[command(after_help = "Example:\n  muster token revoke ci")]
     Revoke {
         /// The token's name
         name: String,

@@ -39,21 +39,23 @@ impl<'a> Watch<'a> {
     pub async fn show_until(&mut self, is_done: impl Fn(&Goal) -> bool) -> Result<(), ApiError> {
         let mut live = Live::default();
         let (mut drawn_at, mut pause) = (Instant::now(), Duration::ZERO);
-        while !is_done(&self.goal) {
+        loop {
             self.prepare().await?;
+            if is_done(&self.goal) {
+                return Ok(());
+            }
             tokio::select! {
                 biased;
                 () = sleep_until(drawn_at + pause) => {
                     live.draw(&self.goal);
                     (drawn_at, pause) = (Instant::now(), TICK);
                 }
-                applied = self.apply_next(), if !is_done(&self.goal) => {
+                applied = self.apply_next() => {
                     applied?;
                     pause = FRAME;
                 }
             }
         }
-        Ok(())
     }
 
     /// Safe to cancel.

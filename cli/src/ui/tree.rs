@@ -76,10 +76,24 @@ fn row(subtask: &Subtask, branch: &str) -> [String; 4] {
         state.runtime.clone().unwrap_or_default(),
         if state.attempts > 1 { format!("attempt {}", state.attempts) } else { String::new() },
         state.started_at.zip(until).map(|(from, until)| text::duration(until - from)).unwrap_or_default(),
-        one_line(state.error.as_ref().or(state.waiting_for.as_ref()).map_or("", String::as_str), 100),
+        one_line(&state.error.clone().unwrap_or_else(|| awaited(subtask)), 100),
     ]);
     let title = if subtask.title == subtask.key { String::new() } else { one_line(&subtask.title, 40) };
     [format!("{}{mark} {}", dim(branch), one_line(&subtask.key, 40)), title, status.to_owned(), dim(facts).to_string()]
+}
+
+/// A list of unfinished dependencies goes stale between events, and the tree shows it anyway, so only a join is named.
+fn awaited(subtask: &Subtask) -> String {
+    let reason = subtask.state.waiting_for.as_deref().unwrap_or_default();
+    let names_dependency = subtask.depends_on.iter().any(|key| reason.split(", ").next() == Some(key));
+    match subtask.state.status {
+        SubtaskStatus::Blocked if names_dependency => format!("by {reason}"),
+        SubtaskStatus::Pending if names_dependency || reason.is_empty() => match subtask.depends_on.len() {
+            0 | 1 => String::new(),
+            _ => format!("after {}", subtask.depends_on.join(", ")),
+        },
+        _ => reason.to_owned(),
+    }
 }
 
 /// The lines at the bottom of the terminal that are redrawn as the goal moves. Dropping it wipes them.

@@ -15,7 +15,7 @@ fn id(goal: &Value) -> &str {
 }
 
 #[track_caller]
-fn assert_says(text: &str, expected: &[&str]) {
+pub fn assert_says(text: &str, expected: &[&str]) {
     expected.iter().for_each(|expected| assert!(text.contains(expected), "expected `{expected}` in:\n{text}"));
 }
 
@@ -182,32 +182,6 @@ fn a_takeover_becomes_the_result() {
     assert_eq!(repo.show(goal["branch"].as_str().unwrap(), "a.txt"), "mine\n");
 }
 
-/// `script` gives the command a terminal, and types what it is given.
-#[cfg(target_os = "linux")]
-#[test]
-fn on_a_terminal_the_plan_is_approved_and_the_tree_is_live() {
-    let (muster, repo) = running();
-    let line = format!(
-        "'{}' run --plan '{}'",
-        env!("CARGO_BIN_EXE_muster"),
-        muster.write("plan.yaml", GREETING.replace("Greet", "Hail"))
-    );
-    let on_terminal = |typed: &str, no_color: &str| {
-        let mut command = muster.program("script");
-        command
-            .args(["-qec", &line, "/dev/null"])
-            .current_dir(&repo)
-            .env("TERM", "xterm")
-            .env("EDITOR", "sed -i s/hello/howdy/g");
-        command.envs([("NO_COLOR", no_color)].into_iter().filter(|variable| !variable.1.is_empty()));
-        Process::spawn_with_input(&mut command, typed.as_bytes()).wait()
-    };
-    let shown = on_terminal("e\ny\n", "").success().stdout;
-    assert_says(&shown, &["Run this plan?", "(version 2)", "howdy", "/2 · ", "\x1b[J", "\x1b[32m", "muster accept "]);
-    let declined = on_terminal("n\n", "1").exits(1).stdout;
-    assert!(declined.contains("cancelled") && !declined.contains("\x1b[0m"), "{declined}");
-}
-
 #[test]
 fn a_backup_is_made_while_running_and_restored_when_stopped() {
     let (muster, repo) = (crate::muster(), Repo::new());
@@ -261,4 +235,25 @@ fn the_example_runs_on_the_first_start_only() {
     let again = start();
     wait_until("it is up again", || again.stdout().contains("http://"));
     assert_eq!(muster.json(&["list"])["goals"].as_array().unwrap().len(), 1);
+}
+
+#[test]
+fn a_command_that_is_newer_than_its_server_says_so() {
+    use std::io::{BufRead, BufReader, Write};
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    // An older server, as far as `open` can tell: one reply that serves as both its version and its link.
+    std::thread::spawn(move || {
+        let body = r#"{"version": "0.0.1", "name": "owner", "access": "admin", "seq": 0, "url": "the link"}"#;
+        for stream in listener.incoming().take(2) {
+            let mut stream = stream.unwrap();
+            BufReader::new(&stream).lines().find(|line| line.as_ref().unwrap().is_empty());
+            write!(stream, "HTTP/1.1 200 OK\r\nconnection: close\r\ncontent-length: {}\r\n\r\n{body}", body.len())
+                .unwrap();
+            stream.shutdown(std::net::Shutdown::Write).unwrap();
+            std::io::copy(&mut stream, &mut std::io::sink()).unwrap();
+        }
+    });
+    let output = crate::muster().with_env("MUSTER_URL", url).with_env("MUSTER_TOKEN", "any").run(&["open"]).success();
+    assert_says(&output.stderr, &["is newer than the server (0.0.1)", "muster down"]);
 }

@@ -14,6 +14,7 @@ mod projects;
 mod relay;
 mod runtimes;
 mod steering;
+mod terminal;
 mod worker;
 use muster_testkit::Muster;
 
