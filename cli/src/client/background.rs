@@ -17,8 +17,7 @@ impl Client {
     /// The server that runs in `home`. If there is none, starts `muster up ARGS` there, and says so.
     pub async fn start_in(home: &Home, args: &[String]) -> anyhow::Result<Self> {
         if home.holder(SERVER_LOCK).is_none() {
-            // A fault in the file is reported here, where the person can see it, and not in a log.
-            muster_daemon::config::machine(home)?;
+            check_can_start(home)?;
             match start(home, args).await {
                 Ok(()) => note!("Started Muster in the background; {} stops it.", ui::command("muster down")),
                 // Another command started one at the same moment.
@@ -34,6 +33,16 @@ impl Client {
             anyhow::Ok(client)
         };
         connect.retry(pauses).when(|error| error.is::<ApiError>() && home.holder(SERVER_LOCK).is_some()).await
+    }
+}
+
+/// What would stop the daemon just after the server had said that it was ready, with the cause only in a log.
+fn check_can_start(home: &Home) -> anyhow::Result<()> {
+    muster_daemon::config::machine(home)?;
+    muster_host::git::check_version()?;
+    match home.holder("daemon").filter(|holder| holder.command != "muster up") {
+        Some(holder) => Err(anyhow!("{holder} runs in this home with no server; start one with `muster server`")),
+        None => Ok(()),
     }
 }
 

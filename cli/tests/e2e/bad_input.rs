@@ -68,3 +68,14 @@ fn a_plan_as_people_type_it_reads_like_a_clean_one() {
     let read = |text: &str| muster.json(&["plan", "check", &muster.write("plan.yaml", text)]);
     assert_eq!(read(typed), read(clean));
 }
+
+#[test]
+fn an_old_git_is_named_and_starts_nothing() {
+    use std::os::unix::fs::PermissionsExt;
+    let (muster, repo) = (crate::muster(), Repo::new());
+    let git = muster.write("old/git", "#!/bin/sh\necho git version 2.39.5\n");
+    std::fs::set_permissions(git, std::fs::Permissions::from_mode(0o755)).unwrap();
+    let old = muster.root().join("old");
+    let said = muster.with_env("PATH", old).run_plan(&repo, "subtasks: [{key: a, run: 'true'}]").exits(1).stderr;
+    assert!(said.contains("needs git 2.43") && !said.contains("Started"), "{said}");
+}
