@@ -99,8 +99,9 @@ impl State {
             {
                 self.limit(&link.daemon, &route.runtime.clone(), resets_at);
             }
-            // The daemon forgets the task either way, so its lease must not outlast this.
-            if !self.apply_or_log(goal_of(&task), Input::Report(report)) {
+            self.apply_or_log(goal_of(&task), Input::Report(report));
+            // The daemon forgets the task even if its report was stale, so the lease must not outlast this.
+            if self.leased_to(&link.daemon, &task).is_some() {
                 self.lose(vec![task.clone()]);
             }
         }

@@ -164,9 +164,9 @@ impl State {
         }
     }
 
-    /// For an input that nobody waits on. False if the engine refused it.
-    pub(super) fn apply_or_log(&mut self, goal: &str, input: Input) -> bool {
-        self.apply(goal, input).inspect_err(|error| tracing::warn!(goal, "an input was refused: {error}")).is_ok()
+    /// For an input that nobody waits on.
+    pub(super) fn apply_or_log(&mut self, goal: &str, input: Input) {
+        self.apply(goal, input).unwrap_or_else(|error| tracing::debug!(goal, "an input was refused: {error}"));
     }
 
     pub(super) fn fire_timers(&mut self) {

@@ -49,10 +49,10 @@ pub async fn add_artifact(
     Ok((StatusCode::CREATED, Json(Artifact { name, media_type, sha256, bytes: bytes.len() as u64 })))
 }
 
-/// Download a file by its hash
+/// Download a file by its hash, as an image, plain text or bytes
 #[utoipa::path(
     get, path = "/artifacts/{sha256}", tag = "artifacts",
-    responses((status = 200, description = "An image, text, or bytes", content_type = "*/*"))
+    responses((status = 200, content_type = "*/*"))
 )]
 pub async fn get_artifact(app: Shared, _: Viewer, Path(sha256): Path<String>) -> Result<Response> {
     let blob = blobs::find(&mut app.store.transcripts.conn().await?, &sha256.to_ascii_lowercase()).await?;

@@ -17,12 +17,13 @@ mod tasks;
 use std::sync::Arc;
 
 use axum::extract::DefaultBodyLimit;
+use axum::http::StatusCode;
 use axum::{Router, middleware};
 use muster_protocol::api::Problem;
 use muster_protocol::{Entry, Event, MAX_REQUEST_BYTES};
 use utoipa::OpenApi;
 use utoipa::openapi::security::{HttpAuthScheme, HttpBuilder, SecurityScheme};
-use utoipa::openapi::{Content, Ref, ResponseBuilder};
+use utoipa::openapi::{Content, Ref, RefOr, ResponseBuilder};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
@@ -112,6 +113,12 @@ pub fn openapi() -> utoipa::openapi::OpenApi {
         .build();
     for path in document.paths.paths.values_mut() {
         for operation in [&mut path.get, &mut path.post, &mut path.delete].into_iter().flatten() {
+            for (status, response) in &mut operation.responses.responses {
+                // OpenAPI requires one.
+                if let (RefOr::T(response), Ok(status)) = (response, status.parse::<StatusCode>()) {
+                    response.description = status.canonical_reason().unwrap_or_default().into();
+                }
+            }
             operation.responses.responses.insert("default".into(), refusal.clone().into());
         }
     }

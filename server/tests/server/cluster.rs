@@ -1,0 +1,103 @@
+//! Several servers on one PostgreSQL.
+
+use muster_protocol::link::{Hello, ToDaemon};
+use muster_testkit::wait_until;
+use serde_json::json;
+
+use crate::daemon::{Daemon, hello};
+use crate::rig::{Rig, commands, each};
+
+#[test]
+fn a_client_of_one_server_reaches_a_daemon_of_another() {
+    let mut one = Rig::postgres();
+    let mut two = one.peer();
+    let near = one.start();
+    let far = two.start().with_token(&json!(near.0.token));
+    let daemon = Daemon::join(&near, "d", 1);
+
+    let goal = far.create("One", commands(1));
+    let task = daemon.assigned().task;
+    let mut stream = far.socket(&format!("/tasks/{task}/stream"));
+    for n in 1..=2 {
+        daemon.print(&task, n..=n);
+        assert_eq!(stream.next().unwrap()["n"], n);
+    }
+    far.post(&format!("/goals/{goal}/actions"), json!({"action": "cancel"})).ok();
+    assert_eq!(daemon.next_order(), Some(ToDaemon::Stop { task }));
+    Daemon::join(&near, "d", 1).work();
+    assert_eq!(stream.next(), Err(1000));
+
+    let token = far.with_token(&near.post("/tokens", json!({"name": "v", "access": "viewer"})).ok()["secret"]);
+    let mut events = token.socket("/events");
+    near.delete("/tokens/v").ok();
+    while events.next().is_ok() {}
+}
+
+#[test]
+fn two_servers_share_a_goal_and_show_the_same_events() {
+    let mut one = Rig::postgres();
+    let mut two = one.peer();
+    let clients = [one.start(), two.start()];
+    let streams = clients.each_ref().map(|client| client.socket("/events?after=0"));
+    Daemon::join(&clients[0], "a", 2).work();
+    Daemon::join(&clients[1], "b", 2).work();
+    let goal = clients[0].create("Many", commands(60));
+    assert_eq!(clients[1].settled(&goal)["status"], "completed");
+
+    let [first, second] = streams.map(|mut stream| stream.until_completed(&goal));
+    assert_eq!(first, second);
+    assert_eq!(each(&json!(first), "seq"), (1..=first.len()).collect::<Vec<_>>());
+    let tasks = clients[0].get(&format!("/goals/{goal}/tasks")).ok();
+    assert_eq!(each(&tasks, "subtask").iter().filter(|key| key.is_string()).count(), 60);
+}
+
+#[test]
+fn a_dead_servers_daemons_move_or_lose_their_tasks() {
+    let mut one = Rig::postgres().with("lease = '2s'");
+    let mut two = one.peer();
+    let (doomed, survivor) = (one.start(), two.start());
+    let (moves, vanishes) = (Daemon::join(&doomed, "moves", 1), Daemon::join(&doomed, "vanishes", 1));
+    let goal = survivor.create("Two", commands(2));
+    let (kept, lost) = (moves.assigned(), vanishes.assigned());
+    one.crash();
+
+    let moved = Daemon::welcomed(&survivor, Hello { leases: vec![kept.task.clone()], ..hello("moves", 1) });
+    moved.finish(&kept);
+    moved.work();
+    assert_eq!(survivor.settled(&goal)["status"], "completed");
+    assert_eq!(survivor.get(&format!("/tasks/{}", lost.task)).ok()["status"], "interrupted");
+    assert_eq!(each(&survivor.get("/daemons").ok(), "connected"), [true, false]);
+}
+
+#[test]
+fn nothing_is_acknowledged_while_the_database_is_down_and_nothing_is_lost() {
+    let mut rig = Rig::postgres();
+    let client = rig.start();
+    let mut events = client.socket("/events");
+    let daemon = Daemon::join(&client, "d", 1);
+    let goal = client.create("One", commands(1));
+    let assignment = daemon.assigned();
+
+    let mut postgres = rig.postgres.as_ref().unwrap().lock().unwrap();
+    postgres.stop();
+    daemon.finish(&assignment);
+    assert_eq!(daemon.next(), None);
+    assert!(client.0.is_healthy());
+    assert_eq!(client.0.get("/readyz").status, 503);
+    postgres.restart();
+    wait_until("the server to be ready", || client.0.get("/readyz").status == 200);
+
+    let daemon = Daemon::welcomed(&client, Hello { leases: vec![assignment.task.clone()], ..hello("d", 1) });
+    daemon.finish(&assignment);
+    daemon.work();
+    assert_eq!(client.settled(&goal)["status"], "completed");
+    assert_eq!(each(&client.get(&format!("/goals/{goal}/tasks?subtask=c0")).ok(), "status"), ["done"]);
+    let mut seen = 0;
+    while let Ok(event) = events.next() {
+        seen += 1;
+        assert_eq!(event["seq"], seen);
+        if event["head"]["status"] == "completed" {
+            break;
+        }
+    }
+}
