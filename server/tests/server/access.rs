@@ -66,7 +66,10 @@ fn a_token_has_its_level_until_it_is_revoked(mut rig: Rig) {
     let operator = token(&admin, "op", "operator");
     refused(admin.post("/tokens", json!({"name": "op", "access": "admin"})), 409, "already named");
     refused(operator.get("/tokens"), 403, "needs admin");
-    assert_eq!(operator.try_socket("/link", &[("authorization", &format!("Bearer {}", operator.0.token))]).err(), Some(403));
+    assert_eq!(
+        operator.try_socket("/link", &[("authorization", &format!("Bearer {}", operator.0.token))]).err(),
+        Some(403)
+    );
     let goal = operator.create("One", commands(1));
     assert_eq!(operator.post(&format!("/goals/{goal}/actions"), json!({"action": "pause"})).ok()["created_by"], "op");
     assert!(each(&admin.get(&format!("/goals/{goal}/events")).ok(), "by").contains(&json!("op")));
@@ -121,7 +124,8 @@ fn a_login_code_becomes_a_cookie_once(mut rig: Rig) {
     assert!(attributes.contains("HttpOnly") && attributes.contains("SameSite=Strict"));
 
     let admin = rig.start();
-    let browser = |method: &str, path: &str| admin.0.request(method, &format!("/api/v1{path}")).header("cookie", cookie);
+    let browser =
+        |method: &str, path: &str| admin.0.request(method, &format!("/api/v1{path}")).header("cookie", cookie);
     assert_eq!(Api::send(browser("GET", "/info")).ok()["name"], "op");
     refused(Api::send(browser("POST", "/login-codes")), 403, "Origin");
     Api::send(browser("POST", "/login-codes").header("origin", &admin.0.url)).ok();

@@ -20,7 +20,8 @@ fn fill(client: &Client) -> Vec<String> {
     let file = Api::send(client.request("POST", "/artifacts").body("\0\u{1}bytes")).ok();
     let of_goal = ["tasks", "subtasks", "events"].map(|part| format!("/goals/{goal}/{part}"));
     let artifact = format!("/artifacts/{}", file["sha256"].as_str().unwrap());
-    let general = ["/goals", "/inbox", "/claims", "/stats", "/tokens", &artifact, &format!("/tasks/{goal}-1/transcript")];
+    let general =
+        ["/goals", "/inbox", "/claims", "/stats", "/tokens", &artifact, &format!("/tasks/{goal}-1/transcript")];
     general.map(String::from).into_iter().chain(of_goal).collect()
 }
 

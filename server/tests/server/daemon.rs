@@ -57,7 +57,8 @@ impl Daemon {
     }
 
     pub fn connect(client: &Client, hello: Hello, beats: bool) -> Self {
-        let mut request = format!("{}/api/v1/link", client.0.url.replacen("http", "ws", 1)).into_client_request().unwrap();
+        let mut request =
+            format!("{}/api/v1/link", client.0.url.replacen("http", "ws", 1)).into_client_request().unwrap();
         request.headers_mut().insert("authorization", format!("Bearer {}", client.0.token).parse().unwrap());
         let ((outgoing, mut to_send), (received, incoming)) = (tokio::sync::mpsc::unbounded_channel(), mpsc::channel());
         let name = hello.id.clone();

@@ -85,7 +85,12 @@ fn blobs_and_bundles_are_kept_whole(mut rig: Rig) {
         let parts: Vec<_> = text.as_bytes().chunks(700_000).collect();
         for (at, part) in parts.iter().enumerate() {
             let (offset, last) = (at as u64 * 700_000, at + 1 == parts.len());
-            daemon.send(ToServer::Blob(BlobChunk { sha256: sha256.clone(), offset, data: BASE64_STANDARD.encode(part), last }));
+            daemon.send(ToServer::Blob(BlobChunk {
+                sha256: sha256.clone(),
+                offset,
+                data: BASE64_STANDARD.encode(part),
+                last,
+            }));
         }
         daemon.flush();
     };

@@ -101,7 +101,8 @@ fn a_webhook_that_failed_is_tried_again_after_a_restart() {
 fn a_claim_holds_a_subtask_back_and_leaves_a_trail(mut rig: Rig) {
     let client = rig.start();
     let _daemon = Daemon::join(&client, "d", 1);
-    let claim = |holder: &str, path: &str| client.post("/claims", json!({"repo": REPO, "paths": [path], "holder": holder}));
+    let claim =
+        |holder: &str, path: &str| client.post("/claims", json!({"repo": REPO, "paths": [path], "holder": holder}));
     let held = id(&claim("one", "src/").ok());
     refused(claim("two", "src/*.rs"), 409, "which one holds");
     refused(claim("two", "../up"), 400, "../up");

@@ -52,7 +52,8 @@ impl Rig {
 
     pub fn try_start(&self) -> Result<(Runtime, Server), muster_server::Error> {
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build().unwrap();
-        let options = Options { home: self.home.clone(), config: self.config.clone(), port: Some(0), with_daemon: false };
+        let options =
+            Options { home: self.home.clone(), config: self.config.clone(), port: Some(0), with_daemon: false };
         let server = runtime.block_on(Server::start(options))?;
         Ok((runtime, server))
     }
@@ -121,7 +122,8 @@ impl Client {
     }
 
     pub fn try_socket(&self, path: &str, headers: &[(&'static str, &str)]) -> Result<Socket, u16> {
-        let mut request = format!("{}/api/v1{path}", self.0.url.replacen("http", "ws", 1)).into_client_request().unwrap();
+        let mut request =
+            format!("{}/api/v1{path}", self.0.url.replacen("http", "ws", 1)).into_client_request().unwrap();
         for (name, value) in headers {
             request.headers_mut().insert(*name, value.parse().unwrap());
         }
@@ -130,7 +132,9 @@ impl Client {
         stream.set_nodelay(true).unwrap();
         match tungstenite::client(request, stream) {
             Ok((socket, _)) => Ok(Socket(socket)),
-            Err(tungstenite::HandshakeError::Failure(tungstenite::Error::Http(response))) => Err(response.status().into()),
+            Err(tungstenite::HandshakeError::Failure(tungstenite::Error::Http(response))) => {
+                Err(response.status().into())
+            }
             Err(error) => panic!("{error}"),
         }
     }
