@@ -93,7 +93,7 @@ impl From<sqlx::Error> for Error {
         match error {
             _ if muster_host::disk::is_full(&error) => Self::DiskFull,
             sqlx::Error::ColumnDecode { .. } => Self::Internal(format!("the database holds a damaged row: {error}")),
-            _ => Self::Unavailable(format!("the database cannot be used just now: {error}")),
+            _ => Self::Unavailable(format!("cannot use the database: {error}")),
         }
     }
 }

@@ -63,6 +63,10 @@ impl Server {
     pub async fn start(options: Options) -> Result<Self> {
         let Options { home, config, port, with_daemon } = options;
         let lock = home.lock("server")?;
+        if !with_daemon {
+            // Each daemon and each dashboard holds a socket. Beside a daemon, its commands would inherit the limit.
+            muster_host::process::raise_open_file_limit();
+        }
         let file = home.server_file();
         let last: Option<ServerFile> = std::fs::read(&file).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok());
         let last_port = last.as_ref().and_then(|last| last.url.rsplit_once(':')?.1.parse().ok());

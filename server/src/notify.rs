@@ -128,6 +128,10 @@ impl Sender {
     pub async fn run(self, app: Arc<App>) {
         let mut stored = app.signals.subscribe(signals::NOTIFICATIONS);
         let work = async {
+            // With no other server, whatever is claimed was claimed by this one before it stopped.
+            if let (false, Ok(mut conn)) = (app.is_shared(), app.conn().await) {
+                inbox::release_notifications(&mut conn, &self.digest).await.ok();
+            }
             loop {
                 let next = self.send_due(&app).await.unwrap_or_else(|_| Some(now() + RETRY_AFTER_MS[0]));
                 // Another server may have died with notifications unsent.

@@ -15,6 +15,7 @@ mod relay;
 mod runtimes;
 mod steering;
 mod terminal;
+mod servers;
 mod worker;
 use muster_testkit::Muster;
 

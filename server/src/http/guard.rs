@@ -82,17 +82,13 @@ async fn as_problem(response: Response) -> Response {
     if status < StatusCode::BAD_REQUEST || text(response.headers(), header::CONTENT_TYPE) == Some(PROBLEM_TYPE) {
         return response;
     }
-    let (parts, body) = response.into_parts();
-    let allow = parts.headers.get(header::ALLOW);
     let detail = match status {
         StatusCode::PAYLOAD_TOO_LARGE => Error::TooLarge.to_string(),
-        StatusCode::METHOD_NOT_ALLOWED if allow.is_none() => "this route does not take that method".into(),
-        StatusCode::METHOD_NOT_ALLOWED => {
-            format!("this route takes only {}", text(&parts.headers, header::ALLOW).unwrap_or_default())
+        StatusCode::METHOD_NOT_ALLOWED => "this route does not take that method; see the Allow header".into(),
+        _ => {
+            let text = axum::body::to_bytes(response.into_body(), 1 << 16).await.unwrap_or_default();
+            String::from_utf8_lossy(&text).into_owned()
         }
-        _ => String::from_utf8_lossy(&axum::body::to_bytes(body, 1 << 16).await.unwrap_or_default()).into_owned(),
     };
-    let mut response = problem(status, detail);
-    response.headers_mut().extend(allow.map(|allow| (header::ALLOW, allow.clone())));
-    response
+    problem(status, detail)
 }

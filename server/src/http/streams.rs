@@ -9,6 +9,7 @@ use futures_util::stream::SplitSink;
 use futures_util::{SinkExt, StreamExt};
 use muster_protocol::Event;
 use serde::Deserialize;
+use tokio::sync::broadcast::error::TryRecvError;
 use utoipa::IntoParams;
 
 use super::Shared;
@@ -18,11 +19,14 @@ use super::tasks::Page;
 use crate::app::App;
 use crate::error::{Error, Result};
 use crate::store::access::Caller;
-use crate::store::{events, goals, transcripts};
+use crate::store::events::{self, Frame};
+use crate::store::{goals, transcripts};
 
 const PAGE: usize = 500;
 /// A client that takes longer than this over one page is dropped, and resumes.
 const PATIENCE: Duration = Duration::from_secs(30);
+/// After a quiet spell an event goes out at once. In a burst, each client costs one write in this time.
+const PACE: Duration = Duration::from_millis(10);
 /// Keeps proxies from closing a quiet stream, and finds out that a client has gone.
 const PING_EVERY: Duration = Duration::from_secs(45);
 
@@ -78,13 +82,22 @@ async fn send_events(app: &App, client: &mut Client, mut seen: i64, goal: Option
             client.send(frames.into_iter().map(|frame| frame.json)).await?;
         }
         // Memory serves for as long as each commit follows on from the last.
-        while let Ok(frames) = client.wait(commits.recv()).await?
-            && frames.first().is_some_and(|first| first.seq <= seen + 1)
-        {
-            let wanted =
-                frames.iter().filter(|frame| frame.seq > seen && (goal.is_none() || frame.goal.as_deref() == goal));
-            client.send(wanted.map(|frame| frame.json.clone()).collect::<Vec<_>>()).await?;
-            seen = frames.last().map_or(seen, |last| last.seq.max(seen));
+        let mut in_step = true;
+        while in_step {
+            let (mut next, mut texts) = (client.wait(commits.recv()).await?.map_err(|_| TryRecvError::Closed), vec![]);
+            while next.as_ref().err() != Some(&TryRecvError::Empty) {
+                let Some(frames) = next.ok().filter(|frames| frames.first().is_some_and(|it| it.seq <= seen + 1))
+                else {
+                    in_step = false;
+                    break;
+                };
+                let wanted = |frame: &&Frame| frame.seq > seen && (goal.is_none() || frame.goal.as_deref() == goal);
+                texts.extend(frames.iter().filter(wanted).map(|frame| frame.json.clone()));
+                seen = frames.last().map_or(seen, |last| last.seq.max(seen));
+                next = commits.try_recv();
+            }
+            client.send(texts).await?;
+            tokio::time::sleep(PACE).await;
         }
     }
 }
@@ -163,7 +176,7 @@ impl Client {
         Error::Unavailable("the client has gone, or is too slow".into())
     }
 
-    async fn send(&mut self, texts: impl IntoIterator<Item = Utf8Bytes, IntoIter: Send> + Send) -> Result<()> {
+    async fn send(&mut self, texts: impl IntoIterator<Item = Utf8Bytes> + Send) -> Result<()> {
         self.write(texts.into_iter().map(Message::Text).collect()).await
     }
 

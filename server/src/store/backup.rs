@@ -29,7 +29,7 @@ pub async fn backup(home: &Home, database_url: Option<&str>, folder: &Path) -> R
         }
         // Control first: the transcripts then hold at least what it refers to.
         for (part, db) in source.parts() {
-            vacuum_into(&mut db.conn().await?, &target.root().join(part.file)).await?;
+            vacuum_into(&mut db.first_conn().await?, &target.root().join(part.file)).await?;
         }
         Ok(())
     };
@@ -111,7 +111,7 @@ fn require_store(folder: &Path) -> Result<()> {
 async fn check(part: Part, folder: &Path) -> Result<()> {
     let db = super::Db::sqlite(&folder.join(part.file))?;
     let checked = async {
-        let mut conn = db.conn().await?;
+        let mut conn = db.first_conn().await?;
         part.is_current(&mut conn).await?;
         let sound = conn.row(sql!("PRAGMA quick_check")).await? == Some(("ok".to_owned(),));
         match sound && part.applied(&mut conn).await? > 0 {
@@ -138,7 +138,7 @@ async fn copy(source: &Store, target: Store) -> Result<()> {
         }
         let mut written = vec![];
         for ((part, from), (_, to)) in source.parts().into_iter().zip(target.parts()) {
-            let (mut from, mut to) = (from.conn().await?, to.conn().await?);
+            let (mut from, mut to) = (from.first_conn().await?, to.conn().await?);
             if !part.is_current(&mut from).await? {
                 return Err(Error::Conflict("the database needs a migration first; start this Muster on it".into()));
             }

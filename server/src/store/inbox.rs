@@ -55,6 +55,11 @@ pub async fn claim_notification(
     conn.row(sql!(claim, until, notifier, now)).await
 }
 
+/// Makes all of a notifier's notifications due, claimed or not.
+pub async fn release_notifications(conn: &mut Conn, notifier: &str) -> Result<()> {
+    conn.run(sql!("UPDATE notification SET due_at = 0 WHERE notifier = ?", notifier)).await.map(drop)
+}
+
 pub async fn next_notification_at(conn: &mut Conn, notifier: &str) -> Result<Option<Millis>> {
     let query = sql!("SELECT due_at FROM notification WHERE notifier = ? ORDER BY due_at LIMIT 1", notifier);
     Ok(conn.row(query).await?.map(|(at,)| at))

@@ -60,7 +60,7 @@ impl Part {
     }
 
     async fn migrate_with(self, mut migrator: Migrator, db: &Db, home: &Path) -> Result<()> {
-        let mut conn = db.conn().await?;
+        let mut conn = db.first_conn().await?;
         let (applied, known) = (self.applied(&mut conn).await?, latest(&migrator));
         refuse_newer(applied, known)?;
         if applied == known {

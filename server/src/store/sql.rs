@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 use sqlx::any::{AnyArguments, AnyPoolOptions, AnyRow};
 use sqlx::pool::PoolConnection;
 use sqlx::query::Query;
-use sqlx::{Any, AnyPool, AssertSqlSafe, Executor, FromRow};
+use sqlx::{Any, AnyPool, AssertSqlSafe, ConnectOptions, Executor, FromRow};
 
 use crate::error::{Error, Result};
 
@@ -133,6 +133,8 @@ impl Batch {
 #[derive(Clone)]
 pub struct Db {
     pool: AnyPool,
+    /// Run on each new connection.
+    setup: &'static str,
     postgres: bool,
 }
 
@@ -156,7 +158,7 @@ impl Db {
         let options =
             options.after_connect(move |conn, _| Box::pin(async move { conn.execute(setup).await.map(drop) }));
         let pool = options.connect_lazy(url).map_err(|error| Error::Invalid(format!("bad database URL: {error}")))?;
-        Ok(Self { pool, postgres })
+        Ok(Self { pool, setup, postgres })
     }
 
     /// Whether other servers may be using it.
@@ -166,6 +168,20 @@ impl Db {
 
     pub async fn conn(&self) -> Result<Conn> {
         Ok(Conn { inner: self.pool.acquire().await?, postgres: self.postgres, in_transaction: false })
+    }
+
+    /// Like [`Db::conn`], but says why when there is none: the pool tries again in silence until its time is up.
+    pub async fn first_conn(&self) -> Result<Conn> {
+        let cause = async {
+            tokio::time::sleep(Duration::from_millis(100)).await;
+            let mut direct = self.pool.connect_options().connect().await?;
+            direct.execute(self.setup).await?;
+            std::future::pending().await
+        };
+        tokio::select! {
+            conn = self.conn() => conn,
+            refusal = cause => refusal,
+        }
     }
 
     pub async fn close(&self) {

@@ -93,7 +93,8 @@ fn every_refusal_is_a_problem_that_names_its_cause() {
     for path in ["/goals/abc", "/goals/%00/tasks", "/tasks/abc-1/transcript", "/tasks/-", "/artifacts/0", "/nothing"] {
         refused(client.get(path), 404, "");
     }
-    refused(client.delete("/goals"), 405, "POST");
+    assert!(client.delete("/goals").headers["allow"].to_str().unwrap().contains("POST"));
+    refused(client.delete("/goals"), 405, "method");
     refused(client.get("/events"), 400, "pgrade");
     assert!(each(&client.get("/goals").ok()["goals"], "id").is_empty());
 

@@ -62,13 +62,13 @@ fn a_usage_limit_moves_work_and_is_remembered(mut rig: Rig) {
     let first = daemon.assigned();
     assert_eq!(route(&first).runtime, "claude");
     let limit = |resets_at| Outcome::Failed(Failure::new(FailureKind::UsageLimit { resets_at }, "no quota"));
-    daemon.report(Report { outcome: limit(None), ..done(&first) });
+    let now = || jiff::Timestamp::now().as_millisecond();
+    daemon.report(Report { outcome: limit(Some(now() + 3_600_000)), ..done(&first) });
     let second = daemon.assigned();
     assert_eq!((&*route(&second).runtime, second.attempt), ("codex", 1));
     assert!(route(&second).reason.contains("claude is out of quota"));
 
-    let soon = jiff::Timestamp::now().as_millisecond() + 300;
-    daemon.report(Report { outcome: limit(Some(soon)), ..done(&second) });
+    daemon.report(Report { outcome: limit(Some(now() + 700)), ..done(&second) });
     assert_eq!(route(&daemon.assigned()).runtime, "codex");
 
     let client = rig.start();

@@ -239,7 +239,7 @@ pub fn limited_until(resets_at: Option<Millis>, now: Millis) -> Millis {
         Some(at) if at > now => at,
         // The provider's clock differs from ours; trying again at once would only spin.
         Some(_) => now + 10_000,
-        None => now + 15 * 60_000,
+        None => now + 5 * 60_000,
     }
 }
 

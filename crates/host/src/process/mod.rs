@@ -174,6 +174,14 @@ pub fn is_root() -> bool {
     rustix::process::geteuid().is_root()
 }
 
+/// Lets this process open as many files and sockets as the system allows it. Failing to changes nothing.
+pub fn raise_open_file_limit() {
+    use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    // macOS reports no maximum, and refuses more than this.
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum.or(Some(10_240)), maximum });
+}
+
 /// Asks the holder of one of the home's locks to stop. Holding the lock is the proof that the process is Muster's.
 pub fn terminate(holder: &crate::home::Holder) -> io::Result<()> {
     let pid = rustix::process::Pid::from_raw(holder.pid.cast_signed()).ok_or(io::ErrorKind::InvalidInput)?;
