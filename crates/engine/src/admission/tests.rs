@@ -43,6 +43,7 @@ fn task(id: &str, status: TaskStatus) -> Task {
         commit: None,
         result: None,
         error: None,
+        timed_out: false,
         checks: vec![],
         created_at: NOW,
         started_at: None,
