@@ -42,7 +42,7 @@ try {
   const repo = stage.repo("shortlink", FILES);
   const command = (key, run) => [{ key, run, workspace: "none" }];
   await stage.settled(await stage.run(repo, "List the installed tools", command("tools", "git --version")));
-  const failed = await stage.run(repo, "Run the release checks", command("release", "ls --color=always / /release"));
+  const failed = await stage.run(repo, "Run the release checks", command("release", "ls README.md CHANGELOG.md"));
   await shoot("new-goal", "/new", () => press("Options"));
 
   const { id } = await stage.api("POST", "/goals", { repo, goal: GOAL, options: { discuss: true } });
@@ -75,8 +75,9 @@ try {
   await shoot("finished", goal);
   await shoot("verdict", `${goal}?subtask=store&task=${first.id}&tab=verdict`);
   await shoot("contract", `${goal}?subtask=store&tab=contract`);
-  await shoot("timeline", `${goal}?view=timeline&tab=activity`);
-  await shoot("replay", goal, () => press("Replay").then(() => page.getByRole("slider").click()));
+  await shoot("timeline", `${goal}?view=timeline`);
+  await shoot("activity", `${goal}?tab=activity`);
+  await shoot("replay", `${goal}?view=tree`, () => press("Replay").then(() => page.getByRole("slider").click()));
   await shoot("review", `${goal}/review`, () => press("Comment on line 6 of src/route.js"));
   await shoot("failure", `/goals/${failed}?subtask=release`);
   await shoot("palette", goal, () => page.keyboard.press("Control+k"));

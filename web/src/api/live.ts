@@ -4,7 +4,7 @@ import { tokens } from "../model/format";
 import { createStore } from "../model/store";
 import { api, queryClient, unwrap } from "./client";
 import { goalQuery, readsUnderWay } from "./queries";
-import type { Event } from "./schema";
+import type { Event, Info } from "./schema";
 import { follow } from "./socket";
 
 /** A burst of events is drawn once. */
@@ -64,23 +64,31 @@ function apply(events: Event[]) {
   for (const key of keys.values()) void refresh(...key);
 }
 
-function onConnection(now: boolean) {
-  // Reads that failed during the gap are made again.
-  if (now && !connected.get()) void queryClient.invalidateQueries({ predicate: (query) => !!query.state.error });
-  // A WebSocket does not say why it was refused; a request does, and a 401 signs the page out.
-  if (!now) unwrap(api.GET("/api/v1/info")).catch(() => undefined);
-  connected.set(now);
-}
-
-/** Keeps every query current from the event after `after`, until the returned function is called. */
-export function followEvents(after: number, onEvent: (event: Event) => void) {
+/** Keeps every query current from where `start` was read, until the returned function is called. */
+export function followEvents(start: Info, onEvent: (event: Event) => void) {
   const batch: Event[] = [];
+  let seen = start.seq;
+
+  async function onConnection(now: boolean) {
+    const returned = now && !connected.get();
+    connected.set(now);
+    if (now && !returned) return;
+    // Reads that failed during the gap are made again.
+    if (returned) void queryClient.invalidateQueries({ predicate: (query) => !!query.state.error });
+    // A WebSocket does not say why it was refused; a request does, and a 401 signs the page out.
+    const before = seen;
+    const info = await unwrap(api.GET("/api/v1/info")).catch(() => undefined);
+    // A server that was upgraded, or restored from a backup, no longer matches this page.
+    if (info && (info.version !== start.version || info.seq < before)) location.reload();
+  }
+
   return follow<Event>({
     path: "/events",
-    after,
+    after: start.seq,
     position: (event) => event.seq,
     onConnection,
     onItem(event) {
+      seen = event.seq;
       for (const read of readsUnderWay) read.push(event);
       if (batch.push(event) === 1) setTimeout(() => apply(batch.splice(0)), BATCH_MS);
       onEvent(event);

@@ -70,31 +70,29 @@ export function Activity({ goal }: { goal: Goal }) {
   const events = useMemo(() => withoutRepeats(history.data ?? []).reverse(), [history.data]);
   const titles = titlesOf(goal);
   return (
-    <div className="h-[60dvh] lg:h-full">
-      <Loaded query={history}>
-        {() => (
-          <Rows label={t("Activity")} items={events} height={30}>
-            {(event) => {
-              const { text, status, target } = lineFor(event, titles);
-              return (
-                <div className="flex h-full items-center gap-2.5 px-2.5 [&>svg]:animate-none" title={text}>
-                  <time title={formatMoment(event.at)} className="text-xs text-muted tabular-nums">
-                    {formatClock(event.at)}
-                  </time>
-                  {status ? <StatusIcon status={status} /> : <Dot className="text-muted" />}
-                  {target ? (
-                    <Link href={link(target)} className="truncate hover:underline">
-                      {text}
-                    </Link>
-                  ) : (
-                    <span className="truncate">{text}</span>
-                  )}
-                </div>
-              );
-            }}
-          </Rows>
-        )}
-      </Loaded>
-    </div>
+    <Loaded query={history}>
+      {() => (
+        <Rows label={t("Activity")} items={events} height={30}>
+          {(event) => {
+            const { text, status, target } = lineFor(event, titles);
+            return (
+              <div className="flex h-full items-center gap-2.5 px-2.5 [&>svg]:animate-none" title={text}>
+                <time title={formatMoment(event.at)} className="text-xs text-muted tabular-nums">
+                  {formatClock(event.at)}
+                </time>
+                {status ? <StatusIcon status={status} /> : <Dot className="text-muted" />}
+                {target ? (
+                  <Link href={link(target)} className="truncate hover:underline">
+                    {text}
+                  </Link>
+                ) : (
+                  <span className="truncate">{text}</span>
+                )}
+              </div>
+            );
+          }}
+        </Rows>
+      )}
+    </Loaded>
   );
 }

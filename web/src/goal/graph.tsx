@@ -54,7 +54,7 @@ function Card({ data: { goal, subtask, note } }: NodeProps<SubtaskNode>) {
         <SubtaskTitle subtask={subtask} />
       </span>
       <span className="truncate text-xs text-muted">
-        <Worker goal={goal} subtask={subtask} />
+        <Worker repo={goal.repo} subtask={subtask} />
       </span>
       <span className="flex h-5 items-center gap-1.5 text-xs text-muted">
         <SubtaskBadges subtask={subtask} />

@@ -1,3 +1,4 @@
+import clsx from "clsx";
 import { ArrowLeft, Coins, FileDiff, FolderGit2, GitBranch, Timer } from "lucide-react";
 import type { ReactNode } from "react";
 import { Link } from "wouter";
@@ -21,8 +22,8 @@ export function GoalHeader({ goal, part }: { goal: Goal; part?: string }) {
   useTitle(goal.title);
   useCommands("goal", commands);
   return (
-    <header className="flex shrink-0 flex-wrap items-center gap-x-4 gap-y-2 border-b px-4 py-2.5">
-      <div className="min-w-0 flex-[1_1_20rem] space-y-1">
+    <header className="flex shrink-0 flex-wrap items-start gap-2 border-b sm:items-center px-4 py-2.5">
+      <div className="min-w-0 flex-1 space-y-1">
         <div className="flex flex-wrap items-center gap-x-2 gap-y-1" data-goal-status={goal.status}>
           <h1 className="max-w-full truncate text-[15px] font-semibold">{goal.title}</h1>
           <StatusBadge status={goal.status} />
@@ -34,7 +35,7 @@ export function GoalHeader({ goal, part }: { goal: Goal; part?: string }) {
             {baseName(goal.repo)}
           </Fact>
           {goal.branch && (
-            <Fact title={t("Branch")}>
+            <Fact title={t("Branch")} className="max-sm:hidden">
               <GitBranch />
               <span className="truncate select-all">{goal.branch}</span>
               {goal.target && <span className="shrink-0">→ {goal.target}</span>}
@@ -52,7 +53,7 @@ export function GoalHeader({ goal, part }: { goal: Goal; part?: string }) {
           )}
         </div>
       </div>
-      <div className="flex items-center gap-2">
+      <div className="flex items-center gap-2 empty:hidden max-sm:order-last max-sm:w-full">
         {part ? (
           <Link href={goalLink(goal.id)} className="button">
             <ArrowLeft />
@@ -71,8 +72,8 @@ export function GoalHeader({ goal, part }: { goal: Goal; part?: string }) {
             {acceptance.label}
           </Button>
         )}
-        <Menu label={t("Goal actions")} commands={commands} />
       </div>
+      <Menu label={t("Goal actions")} commands={commands} />
     </header>
   );
 }
@@ -86,9 +87,9 @@ function budget({ budget: { usd, tokens, tasks } }: Goal) {
   return limits && t("Budget: {{limits}}", { limits });
 }
 
-function Fact({ title, children }: { title: string; children: ReactNode }) {
+function Fact({ title, className, children }: { title: string; className?: string; children: ReactNode }) {
   return (
-    <span title={title} className="inline-flex min-w-0 items-center gap-1.5 [&>svg]:size-3.5">
+    <span title={title} className={clsx("inline-flex min-w-0 items-center gap-1.5 [&>svg]:size-3.5", className)}>
       {children}
     </span>
   );

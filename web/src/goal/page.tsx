@@ -7,6 +7,7 @@ import type { Goal } from "../api/schema";
 import { t } from "../i18n";
 import { SubtaskPanel, TaskPanel } from "../task/panel";
 import { useKeys } from "../ui/keys";
+import { useNarrow } from "../ui/layout";
 import { Boundary, Loaded } from "../ui/states";
 import { Tabs } from "../ui/tabs";
 import { Activity } from "./activity";
@@ -45,34 +46,29 @@ export default function GoalPage({ id, part }: { id: string; part?: string }) {
   );
 }
 
-/** The plan on the left; on the right the overview, or the subtask that was picked. A phone stacks them. */
+/** The plan on the left; on the right the overview, or what was picked. On a narrow screen the plan is a tab. */
 function Run({ goal }: { goal: Goal }) {
   const selection = useSelection(goal.id);
+  const narrow = useNarrow();
   const subtask = goal.subtasks.find(({ key }) => key === selection.subtask);
   const picked = subtask || selection.task;
-  const planned = goal.subtasks.length > 0;
-  const wide = !picked && (selection.view === "graph" || selection.view === "timeline");
+  const plan = goal.subtasks.length > 0 && (
+    <section aria-label={t("Plan")} className="flex h-full min-w-0 flex-col lg:border-r">
+      <PlanPane goal={goal} />
+    </section>
+  );
+  const roomy = !picked && (selection.view === "graph" || selection.view === "timeline");
+  const watching = selection.view || (goal.status === "running" && goal.needs.length === 0);
   useKeys({ Escape: () => picked && selection.open({}) });
   return (
     <div
       className={clsx(
-        "flex min-h-0 flex-1 flex-col overflow-auto",
-        planned && "lg:grid lg:grid-rows-1",
-        wide ? "grid-cols-[3fr_2fr]" : "grid-cols-[9fr_11fr]",
+        "grid min-h-0 flex-1 grid-cols-1 grid-rows-1",
+        plan && (roomy ? "lg:grid-cols-[3fr_2fr]" : "lg:grid-cols-[9fr_11fr]"),
       )}
     >
-      {planned && (
-        <section
-          aria-label={t("Plan")}
-          className={clsx(
-            "flex min-w-0 shrink-0 flex-col max-lg:order-last max-lg:h-[65dvh] max-lg:border-t lg:border-r",
-            picked && "max-lg:hidden",
-          )}
-        >
-          <PlanPane goal={goal} />
-        </section>
-      )}
-      <div className={clsx("flex min-w-0 flex-col", picked || !planned ? "min-h-0 flex-1" : "shrink-0 max-lg:block")}>
+      {!narrow && plan}
+      <div className="flex min-w-0 flex-col">
         {subtask ? (
           <SubtaskPanel key={subtask.key} goal={goal} subtask={subtask} />
         ) : selection.task ? (
@@ -80,10 +76,11 @@ function Run({ goal }: { goal: Goal }) {
         ) : (
           <Tabs
             label={t("Goal")}
-            value={selection.tab}
+            value={selection.tab ?? (watching ? "plan" : "overview")}
             onChange={(tab) => selection.adjust({ tab })}
             tabs={[
               { id: "overview", label: t("Overview"), content: <Overview goal={goal} /> },
+              ...(narrow && plan ? [{ id: "plan", label: t("Plan"), content: plan }] : []),
               { id: "activity", label: t("Activity"), content: <Activity goal={goal} /> },
             ]}
           />

@@ -23,8 +23,8 @@ interface Props {
   until?: number;
 }
 
-const COLUMNS = "grid grid-cols-[minmax(7rem,28%)_1fr] items-center gap-3";
-const COLOURS = { critical: "bg-accent", other: "bg-edge", lost: "bg-warn" };
+const COLUMNS = "grid grid-cols-[minmax(7rem,36%)_1fr] items-center gap-3";
+const COLOURS = { critical: "bg-accent", other: "bg-muted/45", lost: "bg-[#dd9a26]" };
 
 export function Timeline(props: Props) {
   return <Loaded query={useQuery(tasksQuery(props.goal.id))}>{(tasks) => <Chart {...props} tasks={tasks} />}</Loaded>;

@@ -1,5 +1,6 @@
 import { useQuery } from "@tanstack/react-query";
 import { ShieldCheck } from "lucide-react";
+import { memo } from "react";
 import { Link } from "wouter";
 import { rolesQuery } from "../api/queries";
 import type { Goal, Subtask } from "../api/schema";
@@ -19,10 +20,12 @@ const MAX_INDENT = 5;
 const NAMED_DEPENDENCIES = 3;
 
 /** Who does the work: as it was last routed, or else as planned. */
-export function Worker({ goal, subtask }: { goal: Goal; subtask: Subtask }) {
+export function Worker({ repo, subtask }: { repo: string; subtask: Subtask }) {
   const { plan } = subtask;
   const role = subtask.role ?? plan.role;
-  const color = useQuery(rolesQuery(goal.repo)).data?.roles.find(({ name }) => name === role)?.color;
+  const color = useQuery({ ...rolesQuery(repo), refetchOnMount: false }).data?.roles.find(
+    ({ name }) => name === role,
+  )?.color;
   const text = plan.run ? t("command") : dotted(role, subtask.runtime ?? plan.runtime, subtask.model ?? plan.model);
   return (
     <>
@@ -69,46 +72,63 @@ export function Tree({ goal, rows, current }: { goal: Goal; rows: Branch[]; curr
   const all = byKey(rows.map(({ subtask }) => subtask));
   return (
     <Rows label={t("Subtasks")} items={rows} height={52} current={current}>
-      {({ subtask, depth }) => {
-        const note = subtask.error ? plain(subtask.error.slice(0, NOTE_CHARS)) : situation(subtask, all);
-        return (
-          <Link
-            href={link({ subtask: subtask.key })}
-            aria-current={subtask.key === picked}
-            data-subtask={subtask.key}
-            data-status={subtask.status}
-            data-attempts={subtask.attempts}
-            className="flex h-full gap-2.5 rounded-md py-1.5 pr-2.5 hover:bg-hover/60 aria-[current=true]:bg-hover"
-            style={{ paddingLeft: 10 + Math.min(depth, MAX_INDENT) * INDENT_PX }}
-          >
-            <span className="relative pt-0.5">
-              {depth > 0 && (
-                <span className="absolute -top-2 -left-3 h-4.5 w-2 rounded-bl-md border-b border-l border-edge" />
-              )}
-              <StatusIcon status={subtask.status} />
-            </span>
-            <span className="min-w-0 flex-1">
-              <span className="flex items-center gap-2">
-                <SubtaskTitle subtask={subtask} />
-                <SubtaskBadges subtask={subtask} />
-              </span>
-              <span className="block truncate text-xs leading-5 text-muted" title={note}>
-                <Worker goal={goal} subtask={subtask} />
-                {note && " · "}
-                <span className={subtask.error ? "text-bad" : subtask.status === "waiting" ? "text-warn" : undefined}>
-                  {note}
-                </span>
-              </span>
-            </span>
-            <span className="grid shrink-0 grid-rows-2 text-right text-xs leading-5 text-muted tabular-nums">
-              <span>
-                <SubtaskTime subtask={subtask} />
-              </span>
-              <span>{formatCost(subtask.usage)}</span>
-            </span>
-          </Link>
-        );
-      }}
+      {({ subtask, depth }) => (
+        <Row
+          repo={goal.repo}
+          subtask={subtask}
+          depth={depth}
+          note={subtask.error ? plain(subtask.error.slice(0, NOTE_CHARS)) : situation(subtask, all)}
+          href={link({ subtask: subtask.key })}
+          picked={subtask.key === picked}
+        />
+      )}
     </Rows>
   );
 }
+
+interface RowProps extends Branch {
+  repo: string;
+  note: string;
+  href: string;
+  picked: boolean;
+}
+
+const Row = memo(function Row({ repo, subtask, depth, note, href, picked }: RowProps) {
+  return (
+    <Link
+      href={href}
+      aria-current={picked}
+      data-subtask={subtask.key}
+      data-status={subtask.status}
+      data-attempts={subtask.attempts}
+      className="flex h-full gap-2.5 rounded-md py-1.5 pr-2.5 hover:bg-hover/60 aria-[current=true]:bg-hover"
+      style={{ paddingLeft: 10 + Math.min(depth, MAX_INDENT) * INDENT_PX }}
+    >
+      <span className="relative pt-0.5">
+        {depth > 0 && (
+          <span className="absolute -top-2 -left-3 h-4.5 w-2 rounded-bl-md border-b border-l border-edge" />
+        )}
+        <StatusIcon status={subtask.status} />
+      </span>
+      <span className="min-w-0 flex-1">
+        <span className="flex items-center gap-2">
+          <SubtaskTitle subtask={subtask} />
+          <SubtaskBadges subtask={subtask} />
+        </span>
+        <span className="block truncate text-xs leading-5 text-muted" title={note}>
+          <Worker repo={repo} subtask={subtask} />
+          {note && " · "}
+          <span className={subtask.error ? "text-bad" : subtask.status === "waiting" ? "text-warn" : undefined}>
+            {note}
+          </span>
+        </span>
+      </span>
+      <span className="grid shrink-0 grid-rows-2 text-right text-xs leading-5 text-muted tabular-nums">
+        <span>
+          <SubtaskTime subtask={subtask} />
+        </span>
+        <span>{formatCost(subtask.usage)}</span>
+      </span>
+    </Link>
+  );
+});

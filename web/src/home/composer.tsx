@@ -68,7 +68,7 @@ export function Composer({ projects, repo }: { projects: Project[]; repo: string
           required
           aria-label={t("Goal")}
           placeholder={t("Describe the goal. Paste or drop images and logs here.")}
-          className="field min-h-32 resize-none rounded-xl border-0 p-4 text-[15px] leading-6 outline-none"
+          className="field min-h-32 rounded-xl border-0 p-4 text-[15px] leading-6 outline-none"
           onPaste={(event) => take(event, event.clipboardData.files)}
           onDrop={(event) => take(event, event.dataTransfer.files)}
         />

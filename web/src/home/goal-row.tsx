@@ -4,7 +4,7 @@ import { goalLink } from "../goal/selection";
 import { t, word } from "../i18n";
 import { isFinished } from "../model/events";
 import { baseName, dotted, formatCost } from "../model/format";
-import { Badge, OutcomeBadges, Progress, StatusIcon } from "../ui/status";
+import { Badge, GoalIcon, OutcomeBadges, Progress } from "../ui/status";
 import { Ago } from "../ui/time";
 
 export function GoalRow({
@@ -18,7 +18,7 @@ export function GoalRow({
 }) {
   return (
     <Link href={href} data-goal={goal.id} className="row">
-      <StatusIcon status={goal.status} />
+      <GoalIcon goal={goal} />
       <span className="min-w-0 flex-1">
         <span className="block truncate font-medium">{goal.title}</span>
         <span className="block truncate text-xs text-muted">

@@ -187,7 +187,6 @@ export default {
   Advice: "建议",
   stopped: "被终止",
   "exit {{code}}": "退出码 {{code}}",
-  "The sandbox refused:": "沙箱拒绝了：",
   "Acceptance criteria": "验收标准",
   "File scope": "文件范围",
 
@@ -342,6 +341,7 @@ export default {
   Period: "时间范围",
   "Last {{n}} days": "最近 {{n}} 天",
   "No work was done in this period": "这段时间没有任何工作",
+  Unknown: "未知",
   Cost: "费用",
   Tokens: "词元",
   Tasks: "任务",

@@ -59,5 +59,9 @@ export function applyEvents(goal: Goal, all: Event[]): Goal {
 /** The subtasks as they stood when only these events had happened. */
 export function replay(subtasks: Subtask[], events: Event[]): Subtask[] {
   const states = statesAfter(events);
-  return subtasks.map((subtask) => withState(subtask, states.get(subtask.key) ?? UNSTARTED));
+  return subtasks.map((subtask) => {
+    const state = states.get(subtask.key) ?? UNSTARTED;
+    // The clock of work that was running stops at that moment.
+    return withState(subtask, state.status === "running" ? { ...state, finished_at: events.at(-1)?.at } : state);
+  });
 }

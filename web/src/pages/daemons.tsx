@@ -41,7 +41,7 @@ function Machine({ daemon }: { daemon: Daemon }) {
   return (
     <section className="space-y-2.5">
       <div className="flex flex-wrap items-center gap-x-3 gap-y-2">
-        <div className="min-w-0 flex-[1_1_14rem]">
+        <div className="min-w-0 flex-[1_1_18rem]">
           <div className="flex items-center gap-2">
             <h2 className="truncate font-semibold">{daemon.name}</h2>
             {daemon.connected ? <Badge tone="good">{t("Connected")}</Badge> : <Badge tone="bad">{t("Offline")}</Badge>}
@@ -56,8 +56,10 @@ function Machine({ daemon }: { daemon: Daemon }) {
             )}
           </p>
         </div>
-        <span className="text-xs text-muted">{t("Slots in use")}</span>
-        <Progress label={t("Slots in use")} done={daemon.running} total={daemon.slots} />
+        <span className="flex items-center gap-2 text-xs text-muted">
+          {t("Slots in use")}
+          <Progress label={t("Slots in use")} done={daemon.running} total={daemon.slots} />
+        </span>
         {daemon.connected && !daemon.draining && <Button onClick={drain}>{t("Drain")}</Button>}
       </div>
       <Runtimes runtimes={daemon.runtimes} />

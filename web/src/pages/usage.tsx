@@ -14,6 +14,9 @@ const PERIODS = [7, 30, 90];
 const passRate = (row: StatsRow) =>
   row.first_attempts > 0 ? `${Math.round((100 * row.first_passes) / row.first_attempts)}%` : "–";
 
+const cost = ({ usage }: StatsRow) =>
+  usage.cost_usd == null && tokens(usage) > 0 ? t("Unknown") : formatCost(usage) || "–";
+
 export default function Usage() {
   const [params, setParams] = useSearchParams();
   const days = PERIODS.find((period) => String(period) === params.get("days")) ?? 30;
@@ -43,7 +46,7 @@ function Report({ stats, days }: { stats: Stats; days: number }) {
   const sum = total(stats.by_day);
   const daily = everyDay(stats.by_day, days, Date.now());
   const figures = [
-    [t("Cost"), formatCost(sum.usage) || "–"],
+    [t("Cost"), cost(sum)],
     [t("Tokens"), formatCount(tokens(sum.usage))],
     [t("Tasks"), formatCount(sum.tasks)],
     [t("Passed first time"), passRate(sum)],
@@ -95,7 +98,7 @@ function Columns({ title, rows, value, format }: ColumnsProps) {
   const label = (row: StatsRow) => `${row.name}: ${format(value(row))}`;
   return (
     <Section title={title}>
-      <div className="card p-4 text-xs text-muted tabular-nums">
+      <div className="card p-4 text-xs text-muted">
         <p>{format(peak)}</p>
         <div
           role="img"
@@ -140,7 +143,7 @@ function Breakdown({ title, rows }: { title: string; rows: StatsRow[] }) {
           <tbody>
             {rows.map((row) => (
               <tr key={row.name} className="border-t">
-                <th scope="row" title={row.name} className="truncate text-left font-medium">
+                <th scope="row" title={row.name} className="truncate text-left font-medium normal-nums">
                   {row.name}
                 </th>
                 <td>
@@ -157,7 +160,7 @@ function Breakdown({ title, rows }: { title: string; rows: StatsRow[] }) {
                 <td className="max-sm:hidden">{row.tasks}</td>
                 <td>{passRate(row)}</td>
                 <td className="max-sm:hidden">{formatDuration(row.duration_ms)}</td>
-                <td>{formatCost(row.usage) || "–"}</td>
+                <td>{cost(row)}</td>
               </tr>
             ))}
           </tbody>

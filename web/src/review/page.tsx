@@ -70,7 +70,7 @@ function Changes({ goal, head }: { goal: Goal; head: string }) {
   return (
     <>
       <div className="flex shrink-0 flex-wrap items-center gap-2 border-b px-4 py-2">
-        <p className="flex-[1_1_16rem] text-muted">
+        <p className="min-w-0 flex-1 text-muted">
           {comments.length > 0
             ? t("Comments to send: {{n}}", { n: comments.length })
             : t("Click a line's number to comment on it.")}
@@ -80,7 +80,7 @@ function Changes({ goal, head }: { goal: Goal; head: string }) {
         </Button>
         {isDeliverable(goal) &&
           [pullRequest(goal), persist(goal)].map(({ label, icon, run }) => (
-            <Button key={label} icon={icon} onClick={run}>
+            <Button key={label} icon={icon} onClick={run} className="max-sm:hidden">
               {label}
             </Button>
           ))}

@@ -53,7 +53,7 @@ function SignIn() {
 
 function Shell({ info }: { info: Info }) {
   const [path, navigate] = useLocation();
-  const [start] = useState(info.seq);
+  const [start] = useState(info);
   useEffect(() => followEvents(start, notify), [start]);
   useKeys({ c: () => navigate("/new"), h: () => navigate("/"), "?": () => navigate("/settings") });
   return (

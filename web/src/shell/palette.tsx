@@ -18,7 +18,7 @@ export function Palette() {
   }, []);
   return (
     paletteOpen.useValue() && (
-      <Dialog label={t("Commands")} onClose={() => paletteOpen.set(false)}>
+      <Dialog light label={t("Commands")} onClose={() => paletteOpen.set(false)}>
         <Boundary>
           <Search />
         </Boundary>

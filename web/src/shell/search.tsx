@@ -8,7 +8,7 @@ import { goalLink } from "../goal/selection";
 import { language, setLanguage, t } from "../i18n";
 import { theme } from "../model/preferences";
 import type { Command } from "../ui/menu";
-import { StatusIcon } from "../ui/status";
+import { GoalIcon } from "../ui/status";
 import { PAGES, pageCommands, paletteOpen } from "./commands";
 
 const MAX_GOALS = 8;
@@ -43,7 +43,7 @@ export default function Search() {
         <Group heading={t("Goals")}>
           {goals.map((goal) => (
             <Item key={goal.id} value={`${goal.title} ${goal.id}`} run={() => navigate(goalLink(goal.id))}>
-              <StatusIcon status={goal.status} />
+              <GoalIcon goal={goal} />
               <span className="truncate">{goal.title}</span>
             </Item>
           ))}

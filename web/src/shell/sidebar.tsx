@@ -6,7 +6,7 @@ import { goalLink } from "../goal/selection";
 import { inboxSize } from "../home/inbox";
 import { t } from "../i18n";
 import logo from "../logo.svg";
-import { StatusIcon } from "../ui/status";
+import { GoalIcon } from "../ui/status";
 import { PAGES, paletteOpen } from "./commands";
 
 const RECENT = 12;
@@ -62,7 +62,7 @@ export function Sidebar() {
               aria-current={path.startsWith(goalLink(goal.id))}
               className={`${ITEM} ${CURRENT} font-normal`}
             >
-              <StatusIcon status={goal.status} />
+              <GoalIcon goal={goal} />
               <span className="truncate">{goal.title}</span>
             </Link>
           ))}

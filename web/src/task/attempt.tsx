@@ -29,7 +29,7 @@ interface Props {
 export function Attempt({ goal, task, checks, subtask }: Props) {
   const selection = useSelection(goal.id);
   const error = task.error ?? subtask?.error;
-  const denials = subtask?.denials ?? [];
+  const denials = subtask?.denials.filter((denial) => !error?.includes(denial)) ?? [];
   const waive =
     subtask &&
     ((rule: string) =>
@@ -43,7 +43,7 @@ export function Attempt({ goal, task, checks, subtask }: Props) {
       {(error || denials.length > 0) && (
         <div className="max-h-1/3 shrink-0 space-y-2 overflow-auto px-4 py-1.5">
           {error && <Callout tone="bad">{plain(error)}</Callout>}
-          {denials.length > 0 && <Callout tone="warn">{[t("The sandbox refused:"), ...denials].join("\n")}</Callout>}
+          {denials.length > 0 && <Callout tone="warn">{denials.join("\n")}</Callout>}
         </div>
       )}
       <Tabs

@@ -30,6 +30,15 @@ function toolInput(input: unknown) {
     .join("\n");
 }
 
+/** Some runtimes give the structured reply as their last words. */
+function structured(text: string): unknown {
+  try {
+    return text.startsWith("{") && JSON.parse(text);
+  } catch {
+    return false;
+  }
+}
+
 export const EntryRow = memo(function EntryRow({ entry, unfolded }: { entry: Entry; unfolded: Set<number> }) {
   const fold = (label: ReactNode, preview: string, body: () => ReactNode) => (
     <Fold
@@ -49,12 +58,15 @@ export const EntryRow = memo(function EntryRow({ entry, unfolded }: { entry: Ent
     </Fold>
   );
   switch (entry.type) {
-    case "text":
+    case "text": {
+      const reply = structured(entry.text);
+      if (reply) return fold(t("Reply"), gist(reply), () => <Ansi text={toolInput(reply)} />);
       return (
         <div className="py-2">
           <Prose text={entry.text} />
         </div>
       );
+    }
     case "output":
       return (
         <div className={clsx(entry.stderr && "-ml-2 border-l-2 border-warn/50 pl-1.5")}>
@@ -62,7 +74,7 @@ export const EntryRow = memo(function EntryRow({ entry, unfolded }: { entry: Ent
         </div>
       );
     case "contract":
-      return fold(t("Contract"), firstLine(entry.text), () => <Ansi text={entry.text} />);
+      return fold(t("Contract"), "", () => <Ansi text={entry.text} />);
     case "reasoning":
       return fold(t("Reasoning"), firstLine(entry.text), () => <Prose text={entry.text} />);
     case "tool_call":

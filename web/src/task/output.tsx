@@ -18,14 +18,23 @@ export function Output({ task }: { task: Task }) {
   if (error) return <Failure error={error} retry={fill} />;
   if (transcript.total === undefined) return <Loading />;
   if (transcript.total === 0) return <Empty icon={Terminal} title={live ? t("Waiting for output") : t("No output")} />;
-  return <Entries transcript={transcript} count={transcript.total} fill={fill} />;
+  return <Entries transcript={transcript} count={transcript.total} live={live} fill={fill} />;
+}
+
+interface EntriesProps {
+  transcript: Transcript;
+  count: number;
+  live: boolean;
+  fill: () => void;
 }
 
 /** Opens at the end, and stays there as output comes unless the person scrolls away. */
-function Entries({ transcript, count, fill }: { transcript: Transcript; count: number; fill: () => void }) {
+function Entries({ transcript, count, live, fill }: EntriesProps) {
   const scroller = useRef<HTMLDivElement>(null);
   // Rows come and go with scrolling; which of them are unfolded must outlast that.
   const [unfolded] = useState(() => new Set<number>());
+  // Unfolding a row must not push it off the screen to keep the end in view.
+  const [anchored, setAnchored] = useState(true);
   const list = useVirtualizer({
     count,
     getScrollElement: () => scroller.current,
@@ -34,7 +43,7 @@ function Entries({ transcript, count, fill }: { transcript: Transcript; count: n
     overscan: 12,
     paddingStart: 10,
     paddingEnd: 14,
-    anchorTo: "end",
+    anchorTo: anchored ? "end" : "start",
     followOnAppend: true,
     scrollEndThreshold: 2 * LINE_PX,
     useFlushSync: false,
@@ -42,6 +51,11 @@ function Entries({ transcript, count, fill }: { transcript: Transcript; count: n
   const rows = list.getVirtualItems();
   const first = (rows[0]?.index ?? count - 1) + 1;
   const last = (rows.at(-1)?.index ?? count - 1) + 1;
+
+  function toEnd() {
+    setAnchored(true);
+    list.scrollToEnd();
+  }
 
   useLayoutEffect(() => list.scrollToEnd(), [list]);
   useEffect(() => {
@@ -59,6 +73,10 @@ function Entries({ transcript, count, fill }: { transcript: Transcript; count: n
         // biome-ignore lint/a11y/noNoninteractiveTabindex: a region that scrolls must be reachable by keyboard
         tabIndex={0}
         className="h-full overflow-auto"
+        onClickCapture={({ target }) => target instanceof Element && target.closest("summary") && setAnchored(false)}
+        onScroll={({ currentTarget: log }) =>
+          log.scrollHeight - log.scrollTop - log.clientHeight < LINE_PX && setAnchored(true)
+        }
       >
         <div className="relative" style={{ height: list.getTotalSize() }}>
           {rows.map(({ index, start, size }) => {
@@ -77,8 +95,8 @@ function Entries({ transcript, count, fill }: { transcript: Transcript; count: n
           })}
         </div>
       </div>
-      {last < count && (
-        <Button icon={ArrowDown} className="absolute right-5 bottom-4 shadow-pop" onClick={() => list.scrollToEnd()}>
+      {(last < count || (live && !anchored)) && (
+        <Button icon={ArrowDown} className="absolute right-5 bottom-4 shadow-pop" onClick={toEnd}>
           {t("Latest")}
         </Button>
       )}

@@ -12,7 +12,7 @@ import { dotted, formatUsage } from "../model/format";
 import { judgesOf, verdictsOn } from "../model/verdicts";
 import { useCommands } from "../shell/commands";
 import { subtaskCommands } from "../steer/subtask-commands";
-import { Scroller } from "../ui/layout";
+import { Scroller, useNarrow } from "../ui/layout";
 import { Menu } from "../ui/menu";
 import { Loaded } from "../ui/states";
 import { type Status, StatusBadge, StatusIcon } from "../ui/status";
@@ -21,14 +21,15 @@ import { Attempt } from "./attempt";
 import { Spec } from "./spec";
 
 function Heading(props: { goal: Goal; title: string; status: Status; menu?: ReactNode }) {
-  const { link } = useSelection(props.goal.id);
+  const { link, subtask } = useSelection(props.goal.id);
+  const back = link({ tab: useNarrow() && subtask ? "plan" : undefined });
   return (
     <div className="flex h-10 shrink-0 items-center gap-2 pr-2 pl-4">
       <h2 className="truncate font-semibold">{props.title}</h2>
       <StatusBadge status={props.status} />
       <span className="flex-1" />
       {props.menu}
-      <Link href={link({})} aria-label={t("Close")} title={t("Close")} className="button button-quiet">
+      <Link href={back} aria-label={t("Close")} title={t("Close")} className="button button-quiet">
         <X />
       </Link>
     </div>
@@ -93,7 +94,7 @@ export function SubtaskPanel({ goal, subtask }: { goal: Goal; subtask: Subtask }
         <Facts task={task} />
       ) : (
         <p className="border-b px-4 pb-2.5 text-xs text-muted">
-          <Worker goal={goal} subtask={subtask} />
+          <Worker repo={goal.repo} subtask={subtask} />
         </p>
       )}
       {note && needs.length === 0 && <p className="px-4 py-1 text-xs text-muted first-letter:uppercase">{note}</p>}

@@ -1,12 +1,23 @@
 import clsx from "clsx";
 import { ChevronRight } from "lucide-react";
-import { type ReactNode, useEffect, useState } from "react";
+import { type ReactNode, useEffect, useState, useSyncExternalStore } from "react";
 
 export function useTitle(title: string) {
   useEffect(() => {
     document.title = `${title} · Muster`;
   }, [title]);
 }
+
+/** Below Tailwind's `lg`. */
+const NARROW = "(width < 64rem)";
+
+function watchWidth(onChange: () => void) {
+  const query = matchMedia(NARROW);
+  query.addEventListener("change", onChange);
+  return () => query.removeEventListener("change", onChange);
+}
+
+export const useNarrow = () => useSyncExternalStore(watchWidth, () => matchMedia(NARROW).matches);
 
 export function Page({ title, aside, children }: { title: string; aside?: ReactNode; children: ReactNode }) {
   useTitle(title);

@@ -68,6 +68,11 @@ export function StatusIcon({ status }: { status: Status }) {
   return <Icon role="img" aria-label={word(status)} className={clsx(TONES[tone], spins)} />;
 }
 
+/** A goal that only a person can move does not spin. */
+export function GoalIcon({ goal }: { goal: GoalHead }) {
+  return <StatusIcon status={goal.stalled && LOOKS[goal.status][0] === LoaderCircle ? "waiting" : goal.status} />;
+}
+
 export function Badge({ tone = "muted", children }: { tone?: Tone; children: ReactNode }) {
   return (
     <span

@@ -53,3 +53,6 @@ export async function expectAccessible(page: Page) {
     .flatMap(({ id, nodes }) => nodes.map((node) => `${id}: ${node.html} ${node.failureSummary}`));
   expect.soft(serious, page.url()).toEqual([]);
 }
+
+/** A subtask that runs a command in a scratch folder. */
+export const command = (key: string, run: string, more = {}) => ({ key, run, workspace: "none", ...more });

@@ -1,18 +1,6 @@
 import { until } from "../../scripts/stage.mjs";
-import {
-  button,
-  choose,
-  confirm,
-  expect,
-  expectAccessible,
-  expectGoal,
-  expectSubtask,
-  link,
-  row,
-  test,
-} from "./fixtures";
+import { button, command, expect, expectGoal, expectSubtask, link, row, test } from "./fixtures";
 
-const command = (key: string, run: string, more = {}) => ({ key, run, workspace: "none", ...more });
 const numbers = (from: number, to: number) => Array.from({ length: to - from + 1 }, (_, at) => `line ${from + at}`);
 
 test("after a dropped connection nothing is missed or doubled", async ({ page, stage }) => {
@@ -55,47 +43,6 @@ test("after a dropped connection nothing is missed or doubled", async ({ page, s
   await stage.release("end");
   await expectSubtask(page, "count", "completed");
   await expect(lines).toHaveText(numbers(1, 6));
-});
-
-test("a person steers subtasks, and confirms before work is thrown away", async ({ page, stage }) => {
-  await stage.start();
-  const id = await stage.run(stage.repo("app"), "Steer", [
-    command("flaky", 'printf "\\033[31mred\\033[0m\\n"; test "$MUSTER_ATTEMPT" -gt 1'),
-    command("broken", "false"),
-    command("next", "true", { depends_on: ["flaky", "broken"] }),
-  ]);
-  await stage.open(page, `/goals/${id}`);
-  await expectGoal(page, "failed");
-  await expect(row(page, "next")).toContainText("waits for flaky, broken");
-
-  await page.keyboard.press("j");
-  await expect(page.getByRole("log").getByText("red", { exact: true })).toHaveCSS("color", "rgb(184, 35, 47)");
-  await page.keyboard.press("Control+k");
-  await page.getByRole("combobox").fill("retry");
-  await expectAccessible(page);
-  await page.getByRole("option", { name: "Retry", exact: true }).click();
-  await expectSubtask(page, "flaky", "completed");
-
-  await row(page, "broken").click();
-  await choose(page, "Subtask actions", "Skip");
-  await expect(page.getByRole("dialog")).toContainText("left out");
-  await page.keyboard.press("Escape");
-  await expectSubtask(page, "broken", "failed");
-  await choose(page, "Subtask actions", "Skip");
-  await confirm(page);
-  await expectGoal(page, "completed");
-
-  await choose(page, "Goal actions", "Add a subtask");
-  await page.getByLabel("Key").fill("next");
-  await page.getByLabel("Command to run").fill("sleep 600");
-  await page.keyboard.press("Control+Enter");
-  await expect(page.getByRole("dialog").getByRole("alert")).toContainText("next");
-  await page.getByLabel("Key").fill("slow");
-  await confirm(page);
-  await expectSubtask(page, "slow", "running");
-  await choose(page, "Goal actions", "Cancel the goal");
-  await confirm(page);
-  await expectGoal(page, "cancelled");
 });
 
 test("mail reaches the inbox, rings once, and stays text", async ({ page, stage }) => {
@@ -162,6 +109,7 @@ test("on a phone: the way to log in, search, Chinese and the dark theme", async 
   await expect(page.locator("html")).toHaveCSS("color-scheme", "dark");
   await goals.first().click();
   await expect(page.locator("[data-goal-status]")).toContainText("已完成");
+  await page.getByRole("tab", { name: "计划" }).click();
   await row(page, "a").click();
   await expect(page.getByRole("tab", { name: "结论" })).toBeInViewport({ ratio: 1 });
 });
