@@ -1,4 +1,5 @@
-// Takes the sample goal through the real binary, and saves each page in both themes and at a phone's width.
+// Takes the sample goal through the real binary and the pinned agent CLIs, with a scripted model, and saves each page
+// in both themes and at a phone's width.
 // usage: npm run screenshots -- [FOLDER]
 import { join } from "node:path";
 import { chromium } from "@playwright/test";
@@ -15,7 +16,7 @@ const LOOKS = {
 
 const stage = new Stage();
 const browser = await chromium.launch(launchOptions());
-const page = await browser.newPage({ reducedMotion: "reduce", deviceScaleFactor: Number(process.env.SCALE ?? 1) });
+const page = await browser.newPage({ reducedMotion: "reduce", deviceScaleFactor: 1.5 });
 page.on("pageerror", (error) => console.error(error));
 
 async function shoot(name, path, prepare) {
@@ -34,7 +35,7 @@ async function shoot(name, path, prepare) {
 const press = (name) => page.getByRole("button", { name, exact: true }).click();
 
 try {
-  await stage.start(SCRIPT);
+  await stage.start(SCRIPT, ["claude", "codex"]);
   await shoot("login", "/");
   await stage.open(page);
   await shoot("first-visit", "/");

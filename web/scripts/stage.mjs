@@ -56,15 +56,20 @@ export class Stage {
   };
   log = "";
 
-  /** With a `script`, the builtin runtime talks to a model that follows it. Without one there is no runtime. */
-  async start(script) {
+  /** With a `script`, the `runtimes` talk to a model that follows it. Without one there is no runtime. */
+  async start(script, runtimes = ["builtin"]) {
     this.write("home/.gitconfig", "[user]\nname = Test\nemail = test@example.com\n");
     this.write("muster/config.toml", "[runtimes]\n");
     mkdirSync(join(this.root, "bin"));
     symlinkSync(findProgram(["git"]), join(this.root, "bin/git"));
     symlinkSync(process.execPath, join(this.root, "bin/node"));
     if (script) {
-      const args = [this.write("script.json", JSON.stringify(script)), this.env.HOME, this.env.MUSTER_HOME, "builtin"];
+      const args = [
+        this.write("script.json", JSON.stringify(script)),
+        this.env.HOME,
+        this.env.MUSTER_HOME,
+        ...runtimes,
+      ];
       this.model = this.spawn(built(join(dirname(binary()), "examples/scripted-model")), args);
       const signal = AbortSignal.timeout(DEADLINE_MS);
       [this.modelUrl] = await once(createInterface(this.model.stdout), "line", { signal });

@@ -25,7 +25,7 @@ export function judgesOf(work: Subtask, all: Subtask[]): string[] {
  * A rejection that blames only other work is left out.
  */
 export function verdictsOn(task: Task, tasks: Task[], verifications: Task[], work: Subtask, all: Subtask[]): Check[] {
-  if (task.status !== "done") return [];
+  if (task.status !== "done" || !tasks.includes(task)) return [];
   const from = task.finished_at ?? Number.POSITIVE_INFINITY;
   const until = tasks[tasks.indexOf(task) + 1]?.created_at ?? Number.POSITIVE_INFINITY;
   const isOther = (title?: string | null) => title !== work.title && all.some((each) => each.title === title);

@@ -20,6 +20,8 @@ import { Elapsed } from "../ui/time";
 import { Attempt } from "./attempt";
 import { Spec } from "./spec";
 
+const isAttempt = ({ kind }: Task) => kind === "execute" || kind === "verify";
+
 function Heading(props: { goal: Goal; title: string; status: Status; menu?: ReactNode }) {
   const { link, subtask } = useSelection(props.goal.id);
   const back = link({ tab: useNarrow() && subtask ? "plan" : undefined });
@@ -71,15 +73,17 @@ export function SubtaskPanel({ goal, subtask }: { goal: Goal; subtask: Subtask }
   const commands = subtaskCommands(goal, subtask);
   useCommands("subtask", commands);
   const tasks = query.data?.filter((task) => task.started_at) ?? [];
-  const task = tasks.find(({ id }) => id === selection.task) ?? tasks.at(-1);
-  const latest = task === tasks.at(-1);
+  // The coordinator's decisions and merges are listed too, but the work itself is what opens.
+  const newest = tasks.findLast(isAttempt) ?? tasks.at(-1);
+  const task = tasks.find(({ id }) => id === selection.task) ?? newest;
+  const latest = task === newest;
   const note = situation(subtask, byKey(goal.subtasks));
   const judges = useQueries({ queries: judgesOf(subtask, goal.subtasks).map((key) => tasksQuery(goal.id, key)) });
   const verifications = judges.flatMap((judge) => judge.data ?? []);
   const checksOf = (each: Task) => [
     ...each.checks,
-    ...verdictsOn(each, tasks, verifications, subtask, goal.subtasks),
-    ...(each === tasks.at(-1) ? detail.checks.filter(({ source }) => source === "review") : []),
+    ...verdictsOn(each, tasks.filter(isAttempt), verifications, subtask, goal.subtasks),
+    ...(each === newest ? detail.checks.filter(({ source }) => source === "review") : []),
   ];
   const needs = goal.needs.filter((need) => need.subtask === subtask.key);
   return (
@@ -148,7 +152,7 @@ export function SubtaskPanel({ goal, subtask }: { goal: Goal; subtask: Subtask }
 
 /** One attempt can take several tasks: after a question, a message or a restart, and in a race. */
 function attemptLabel(task: Task, earlier: Task[]) {
-  if (task.kind !== "execute" && task.kind !== "verify") return word(task.kind);
+  if (!isAttempt(task)) return word(task.kind);
   const part = earlier.filter(({ attempt, kind }) => attempt === task.attempt && kind === task.kind).length;
   return t("Attempt {{n}}", { n: part ? `${task.attempt}.${part + 1}` : task.attempt });
 }

@@ -81,6 +81,8 @@ test("mail reaches the inbox, rings once, and stays text", async ({ page, stage 
   await expect(mail).toContainText("<b>bold</b>");
   await expect(mail.locator("b, img, a[href^=javascript]")).toHaveCount(0);
   await expect.poll(() => page.evaluate("rung")).toEqual(["The build is done"]);
+  await stage.run(stage.repo("app"), "Ring", [command("a", "true")]);
+  await expect.poll(() => page.evaluate("rung")).toEqual(["The build is done", "Completed"]);
   await button(page, "Dismiss").click();
   await expect(mail).toBeHidden();
   expect((await Promise.all(scripts)).reduce((sum, bytes) => sum + bytes)).toBeLessThan(250_000);

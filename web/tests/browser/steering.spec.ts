@@ -61,6 +61,8 @@ test("a person redirects an agent, overrules a verifier and settles the branch",
     { json: { result: `Wrote ${text}` } },
   ];
   await stage.start([
+    // An invalid decision leaves each failure to the person.
+    { wants: "action", steps: [{ json: {} }] },
     { wants: "result", when: ["Add a full stop"], steps: writes("bonjour.") },
     { wants: "result", when: ["In French"], steps: writes("bonjour") },
     { wants: "result", steps: [{ hold: "never" }, { text: "Too late." }] },
@@ -100,7 +102,7 @@ test("a person redirects an agent, overrules a verifier and settles the branch",
   );
   await steer("Subtask actions", "Send a message", () => page.getByLabel("Message", { exact: true }).fill("In French"));
 
-  await expectSubtask(page, "note", "failed");
+  await expect(page.getByRole("article", { name: "Decision" })).toBeVisible();
   await tab(page, "Contract").click();
   await expect(page.getByRole("tabpanel").last()).toContainText(/Say hello\..*In French/s);
   await tab(page, "Verdict").click();
@@ -109,6 +111,7 @@ test("a person redirects an agent, overrules a verifier and settles the branch",
 
   await expectSubtask(page, "look", "failed");
   await row(page, "look").click();
+  await expect(page.getByRole("article", { name: "Decision" })).toBeVisible();
   await tab(page, "Verdict").click();
   await expect(page.getByAltText("page.png")).toHaveJSProperty("naturalWidth", 1);
   await steer("Subtask actions", "Overrule the verdict", () => page.getByLabel("Reason").fill("Short is good"));
