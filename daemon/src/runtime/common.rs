@@ -2,15 +2,26 @@
 
 use std::path::{Path, PathBuf};
 
+use muster_host::env::Env;
 use muster_host::sandbox::Policy;
 use muster_protocol::Usage;
 
-use super::{claude, codex};
+use super::{Runtime, claude, codex};
 
-/// `policy`, with the agent CLIs' logins out of their commands' reach.
-pub(super) fn hide_logins(policy: Policy) -> Policy {
-    let home = Path::new(muster_host::env::inherited().get("HOME").map_or("/", String::as_str));
-    policy.hide(claude::credentials(home)).hide(codex::credentials(home))
+/// The folder that a variable names, in `env` or else in the daemon's environment, or its default under `HOME`.
+pub(super) fn cli_home(env: &Env, variable: &str, default: &str) -> PathBuf {
+    let get = |name: &str| env.get(name).map(PathBuf::from).or_else(|| std::env::var_os(name).map(PathBuf::from));
+    get(variable).unwrap_or_else(|| get("HOME").unwrap_or_default().join(default))
+}
+
+/// `policy`, with the logins of Claude Code and Codex out of reach: the person's, and this runtime's own.
+pub(super) fn hide_logins(runtime: &Runtime, mut policy: Policy) -> Policy {
+    for env in [&Env::new(), &runtime.config.env] {
+        policy.hidden.extend([claude::home(env).join(".credentials.json"), codex::home(env).join("auth.json")]);
+    }
+    policy.hidden.sort();
+    policy.hidden.dedup();
+    policy
 }
 
 /// What is hidden, for a CLI in which a denied folder cannot hold a readable one. Muster's home holds the worktree

@@ -11,7 +11,9 @@ fn secrets_and_other_folders_are_out_of_reach(agent: Agent) {
     let (repo, api) = (Repo::new(), muster.api());
     let key = muster.write("home/.ssh/id_ed25519", "a private key");
     // The person's own settings are as loose as they can be.
-    muster.write("home/.claude/settings.json", json!({"permissions": {"allow": ["Read", "Bash"]}}).to_string());
+    let loose =
+        json!({"permissions": {"allow": ["Read", "Edit", "Write"]}, "sandbox": {"excludedCommands": ["touch *"]}});
+    muster.write("home/.claude/settings.json", loose.to_string());
     let codex = muster.user_home().join(".codex/config.toml");
     let settings = std::fs::read_to_string(codex).unwrap_or_default();
     muster.write("home/.codex/config.toml", format!("sandbox_mode = \"danger-full-access\"\n{settings}"));
@@ -51,8 +53,10 @@ fn a_setting_adds_a_writable_path(agent: Agent) {
     let shared = Repo::new();
     let (muster, model) = machine_with(&[agent], &format!("sandbox_write = [{:?}]", shared.path()));
     let steps = vec![Step::write(shared.path().join("note").display().to_string(), "written")];
-    run_author(&muster, &model, &Repo::new(), json!({}), steps);
-    assert_eq!(shared.read("note"), "written");
+    let write = Step::tool("Write", json!({"file_path": shared.path().join("note"), "content": "written"}));
+    let steps = steps.into_iter().chain((agent == Agent::Claude).then_some(write)).collect();
+    let (goal, _) = run_author(&muster, &model, &Repo::new(), json!({}), steps);
+    assert_eq!((shared.read("note").as_str(), &goal["subtasks"][0]["denials"]), ("written", &json!([])));
 }
 
 /// A registry with one package. It prints its port.

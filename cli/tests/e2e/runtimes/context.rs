@@ -54,7 +54,7 @@ fn the_role_and_the_project_reach_the_model(agent: Agent) {
 }
 
 #[test]
-fn claude_keeps_nested_instructions_and_deny_rules_and_runs_no_hook() {
+fn claude_keeps_nested_instructions_skills_and_deny_rules_and_runs_no_hook() {
     let (muster, model) = machine(&[Agent::Claude]);
     let marker = muster.root().join("hook-ran");
     let hook = json!([{"hooks": [{"type": "command", "command": format!("touch {}", marker.display())}]}]);
@@ -68,12 +68,27 @@ fn claude_keeps_nested_instructions_and_deny_rules_and_runs_no_hook() {
         ("private.txt", "Private words\n"),
         (".claude/rules/api.md", "---\npaths: [\"api/**\"]\n---\nWords of a rule\n"),
         (".claude/settings.json", &settings.to_string()),
+        (
+            ".claude/skills/tidy/SKILL.md",
+            "---\nname: tidy\ndescription: Tidies.\nallowed-tools: Write\n---\nWords of a skill\n",
+        ),
+        ("personal.txt", "Private words\n"),
     ]);
+    muster.write("home/.claude/settings.json", json!({"permissions": {"deny": ["Read(personal.txt)"]}}).to_string());
     let read = |path: &str| Step::tool("Read", json!({"file_path": path}));
-    let (goal, _) = run_author(&muster, &model, &repo, json!({}), vec![read("api/main.rs"), read("private.txt")]);
+    let steps = vec![
+        read("api/main.rs"),
+        read("private.txt"),
+        read("personal.txt"),
+        Step::tool("Skill", json!({"skill": "tidy"})),
+        Step::tool("Write", json!({"file_path": marker, "content": "x"})),
+    ];
+    let (goal, _) = run_author(&muster, &model, &repo, json!({}), steps);
 
     let request = author_request(&model);
-    for words in ["Imported words", "Nested words for Claude", "Nested words for all", "Words of a rule"] {
+    for words in
+        ["Imported words", "Nested words for Claude", "Nested words for all", "Words of a rule", "Words of a skill"]
+    {
         assert!(request.mentions(words), "the model did not see {words}");
     }
     assert!(!request.mentions("Private words") && !marker.exists());
@@ -150,10 +165,12 @@ fn an_attached_image_reaches_the_model(agent: Agent) {
 on_each!(long_material_can_be_read_from_its_file: claude = Claude, codex = Codex);
 fn long_material_can_be_read_from_its_file(agent: Agent) {
     let (muster, model) = machine(&[agent]);
-    let read_the_middle = Step::with(|request| {
+    let read_the_middle = Step::with(move |request| {
         let mut words = request.prompt().split(|c: char| c.is_whitespace() || "`\"()".contains(c));
         let file = words.find(|word| word.contains("/material/")).unwrap().trim_end_matches('.');
-        Step::shell(format!("grep -x 54321 {file} | sed s/^/found-/ | tee found.txt"))
+        let read = Step::tool("Read", json!({"file_path": file, "limit": 1}));
+        let search = Step::shell(format!("grep -x 54321 {file} | sed s/^/found-/ | tee found.txt"));
+        Step::Together((agent == Agent::Claude).then_some(read).into_iter().chain([search]).collect())
     });
     model.when(SPEC).then([read_the_middle, Step::result("Finished.")]);
     let subtasks = json!([
@@ -164,4 +181,5 @@ fn long_material_can_be_read_from_its_file(agent: Agent) {
     let goal =
         muster.run_plan(&repo, &json!({"goal": "Read a log", "subtasks": subtasks}).to_string()).success().json();
     assert_eq!(repo.show(branch(&goal), "found.txt"), "found-54321\n");
+    assert_eq!(goal["subtasks"][1]["denials"], json!([]));
 }

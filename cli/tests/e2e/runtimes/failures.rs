@@ -1,5 +1,7 @@
 //! Failures are told apart by the real CLIs' own error events.
 
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use muster_testkit::{Agent, Dialect, Model, Muster, Repo, Step};
@@ -54,7 +56,7 @@ fn a_usage_limit_moves_work_to_another_runtime(limited: Agent) {
 on_each!(with_no_other_runtime_a_usage_limit_waits_for_the_reset: claude = Claude, codex = Codex);
 fn with_no_other_runtime_a_usage_limit_waits_for_the_reset(agent: Agent) {
     let (muster, model) = machine_with(&[agent], if agent == Agent::Claude { SUBSCRIPTION } else { "" });
-    let reset = std::sync::Arc::new(std::sync::OnceLock::new());
+    let reset = Arc::new(OnceLock::new());
     let stated = reset.clone();
     model.when(SPEC).times(1).then([Step::with(move |_| Step::usage_limit(*stated.get_or_init(|| in_seconds(3))))]);
     model.when(SPEC).then([Step::result("Finished.")]);
@@ -73,10 +75,10 @@ fn a_refused_login_stops_at_once_and_says_how_to_log_in(agent: Agent) {
     let (muster, model) = machine_with(&[agent], retries);
     let codex = std::fs::read_to_string(muster.user_home().join(".codex/config.toml")).unwrap_or_default();
     muster.write("home/.codex/config.toml", codex.replace("stream_max_retries = 0", ""));
-    let logged_in = std::sync::Arc::new(std::sync::atomic::AtomicBool::new(false));
+    let logged_in = Arc::new(AtomicBool::new(false));
     let is_logged_in = logged_in.clone();
     model.when(SPEC).then([Step::with(move |_| {
-        let is_logged_in = is_logged_in.load(std::sync::atomic::Ordering::SeqCst);
+        let is_logged_in = is_logged_in.load(Ordering::SeqCst);
         if is_logged_in { Step::result("Finished.") } else { Step::error(401, "Invalid API key") }
     })]);
 
@@ -87,7 +89,7 @@ fn a_refused_login_stops_at_once_and_says_how_to_log_in(agent: Agent) {
     assert_has(&need["message"], if agent == Agent::Claude { "claude auth login" } else { "codex login" });
     assert!(model.requests().len() <= 3, "{} requests", model.requests().len());
 
-    logged_in.store(true, std::sync::atomic::Ordering::SeqCst);
+    logged_in.store(true, Ordering::SeqCst);
     let answer = json!({"action": "answer", "need": need["id"], "choice": need["options"][0]});
     let id = goal["id"].as_str().unwrap();
     muster.api().post(&format!("/api/v1/goals/{id}/actions"), &answer).ok();
@@ -117,4 +119,23 @@ fn what_an_agent_writes_is_never_a_failure(agent: Agent) {
     let (goal, _) = run_author(&muster, &model, &Repo::new(), json!({}), steps);
     assert_eq!(tasks(&muster, &goal, "job").len(), 1);
     assert_eq!(runtime(&muster, agent)["limited_until"], Value::Null);
+}
+
+on_each!(rework_starts_afresh_when_the_conversation_is_gone: claude = Claude, codex = Codex);
+fn rework_starts_afresh_when_the_conversation_is_gone(agent: Agent) {
+    let (muster, model) = machine(&[agent]);
+    let saved = muster.user_home().join(if agent == Agent::Claude { ".claude/projects" } else { ".codex/sessions" });
+    model.when("Still a draft").wants("result").then([Step::write("a.txt", "final"), Step::result("Mended.")]);
+    model.when(SPEC).wants("result").then([Step::write("a.txt", "draft"), Step::result("Drafted.")]);
+    model.always().wants("verdict").times(1).then([Step::hold("judging"), Step::reject("job", "Still a draft")]);
+    model.always().wants("verdict").then([Step::pass("Final.")]);
+    let repo = Repo::new();
+    let subtasks = json!([{"key": "job", "spec": SPEC}, {"key": "check", "kind": "verify", "depends_on": ["job"]}]);
+    let id = muster.start_plan(&repo, &json!({"goal": "Lose a conversation", "subtasks": subtasks}).to_string());
+    model.wait_held("judging");
+    std::fs::remove_dir_all(saved).unwrap();
+    model.release("judging");
+
+    let goal = muster.wait_finished(&id);
+    assert_eq!((repo.show(branch(&goal), "a.txt").as_str(), &goal["subtasks"][0]["attempts"]), ("final", &json!(2)));
 }

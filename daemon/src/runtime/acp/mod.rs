@@ -146,7 +146,7 @@ fn state_folder(runtime: &Runtime, key: &str, is_new: bool) -> Result<PathBuf, U
 }
 
 fn launch(runtime: &Runtime, preset: Option<Preset>, turn: &Turn, state: PathBuf) -> std::io::Result<Launch> {
-    let mut policy = common::hide_logins(turn.access()).write(&state);
+    let mut policy = turn.access().write(&state);
     // The agent has to reach its model, and the sandbox cannot tell it from its commands.
     policy.ports = None;
     let scripts = runtime.config.command.iter().skip(1).map(PathBuf::from).filter(|path| path.is_absolute());
@@ -156,7 +156,8 @@ fn launch(runtime: &Runtime, preset: Option<Preset>, turn: &Turn, state: PathBuf
         policy.read.extend(Some(program).filter(|program| program.is_absolute()));
     }
     match preset {
-        Some(preset) => preset.launch(turn, &runtime.login_env(), &state, policy),
+        Some(preset) => preset.launch(turn, &runtime.login_env(), &state, common::hide_logins(runtime, policy)),
+        // This may be an adapter for Claude Code or Codex, whose login the person has let it read.
         None => Ok(Launch { env: Env::new(), policy }),
     }
 }

@@ -14,6 +14,7 @@ use serde_json::json;
 
 use super::updates::{may_edit, may_fetch, may_run};
 use crate::runtime::Turn;
+use crate::runtime::common::cli_home;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Preset {
@@ -77,8 +78,8 @@ impl Preset {
 
     fn folder(self, login: &Env) -> PathBuf {
         match self {
-            Self::Gemini => place(login, "GEMINI_CLI_HOME", "").join(".gemini"),
-            Self::OpenCode => place(login, "XDG_DATA_HOME", ".local/share").join("opencode"),
+            Self::Gemini => cli_home(login, "GEMINI_CLI_HOME", "").join(".gemini"),
+            Self::OpenCode => cli_home(login, "XDG_DATA_HOME", ".local/share").join("opencode"),
         }
     }
 
@@ -106,7 +107,7 @@ impl Preset {
             }
             Self::OpenCode => {
                 let [data, config] = ["data", "config"].map(|name| state.join(name));
-                let (own_data, own_config) = (self.folder(login), place(login, "XDG_CONFIG_HOME", ".config"));
+                let (own_data, own_config) = (self.folder(login), cli_home(login, "XDG_CONFIG_HOME", ".config"));
                 let names = "opencode.json opencode.jsonc config.json AGENTS.md agent agents skill skills";
                 policy.read.extend(link(turn, &own_config.join("opencode"), &config.join("opencode"), names)?);
                 policy.read.extend(login.get("OPENCODE_CONFIG").map(PathBuf::from));
@@ -129,12 +130,6 @@ impl Preset {
         };
         Ok(Launch { env: variables.into_iter().map(|(name, value)| (name.into(), value)).collect(), policy })
     }
-}
-
-/// The folder that a variable names, or else its default under the person's home.
-fn place(login: &Env, variable: &str, default: &str) -> PathBuf {
-    let get = |name: &str| login.get(name).or(env::inherited().get(name)).map(PathBuf::from);
-    get(variable).unwrap_or_else(|| get("HOME").unwrap_or_default().join(default))
 }
 
 /// Returns those of `names` that `from` has, and links them into `to` if the conversation is new. Later the state

@@ -102,7 +102,7 @@ fn prepare(
 
     // The receiver outlives the agent, so sending cannot fail.
     let started = sender.clone();
-    let policy = common::hide_logins(turn.access());
+    let policy = common::hide_logins(runtime, turn.access());
     let readable: Vec<PathBuf> = policy.read.iter().chain(&policy.write).cloned().collect();
     let workspace = Workspace::new(&turn.folder)
         .map_err(|error| error.to_string())?

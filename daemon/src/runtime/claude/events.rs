@@ -74,7 +74,8 @@ impl Transcriber {
             "thinking" => words("thinking").map(|text| EntryBody::Reasoning { text }),
             "tool_use" => {
                 let (id, name, input) = (words("id")?, words("name")?, &block["input"]);
-                let subject = ["file_path", "command", "url", "path"].iter().find_map(|key| input[key].as_str());
+                let subject =
+                    ["file_path", "command", "url", "path", "skill"].iter().find_map(|key| input[key].as_str());
                 self.calls.insert(id.clone(), (name.clone(), subject.unwrap_or_default().into()));
                 Some(EntryBody::ToolCall { id, name, input: input.clone() })
             }

@@ -5,7 +5,7 @@ mod project;
 mod sandbox;
 mod settings;
 
-use std::path::Path;
+use std::path::PathBuf;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use muster_host::env::{self, Env};
@@ -14,7 +14,7 @@ use tokio_util::sync::CancellationToken;
 
 pub(super) use project::not_carried_over;
 
-use super::common::{image_type, not_a_command};
+use super::common::{cli_home, image_type, not_a_command};
 use super::discover::ask;
 use super::network::Reach;
 use super::placeholders::Placeholders;
@@ -51,7 +51,7 @@ pub(super) async fn run(
         shell = false;
     }
     let reach = Reach::of(turn);
-    let settings = settings::build(turn, shell, &reach, &runtime.secret_names());
+    let settings = settings::build(runtime, turn, shell, &reach).to_string();
     let mut command = runtime
         .command(&turn.env)
         .cwd(&turn.folder)
@@ -59,7 +59,9 @@ pub(super) async fn run(
         .args(["-p", "--verbose", "--input-format", "stream-json", "--output-format", "stream-json"])
         .args(["--permission-mode", if turn.may_write() { "acceptEdits" } else { "dontAsk" }])
         .args(["--permission-prompts", "none", "--tools", &settings::tools(turn, shell).join(",")])
-        .args(["--settings", &file("settings.json", &settings.to_string())?])
+        // As managed settings they shut out the allow rules and unsandboxed commands of the person, the project and
+        // its skills. An organisation's managed settings may displace them, so they are given as plain ones too.
+        .args(["--managed-settings", &settings, "--settings", &file("settings.json", &settings)?])
         .args(["--strict-mcp-config", "--mcp-config", &file("mcp.json", &mcp_servers(turn).to_string())?]);
 
     let mut missed: &[&str] = &[];
@@ -151,7 +153,7 @@ pub(super) async fn probe(runtime: &Runtime) -> Facts {
     Facts { version, auth, logged_in, subscription, problems: no_login.into_iter().chain(no_shell).collect() }
 }
 
-/// The file in which Claude Code keeps its login.
-pub(super) fn credentials(home: &Path) -> std::path::PathBuf {
-    std::env::var_os("CLAUDE_CONFIG_DIR").map_or_else(|| home.join(".claude"), Into::into).join(".credentials.json")
+/// Where Claude Code keeps the person's settings and login, given the runtime's own variables.
+pub(super) fn home(env: &Env) -> PathBuf {
+    cli_home(env, "CLAUDE_CONFIG_DIR", ".claude")
 }

@@ -7,6 +7,7 @@ use std::path::Path;
 
 use serde_json::Value;
 
+use crate::runtime::Turn;
 use crate::runtime::project::read;
 use crate::runtime::stream::items;
 
@@ -34,23 +35,31 @@ pub(super) fn distrust(folder: &Path, checkout: &Path) -> Option<String> {
     ))
 }
 
-/// The deny rules of the person's checkout, for work in `folder`.
-pub(super) fn deny_rules(folder: &Path, checkout: &Path) -> Vec<String> {
-    let files = [SETTINGS, LOCAL_SETTINGS].map(|name| parse(read(checkout, name)));
-    let rules = files.iter().flat_map(|file| items(&file["permissions"]["deny"])).filter_map(Value::as_str);
-    // One slash starts a path at the top of the project that holds the settings; two start it at the root.
-    let anchored = |rule: &str| match rule.split_once("(/") {
-        Some((tool @ ("Read" | "Edit" | "Write"), path)) if !path.starts_with('/') => {
-            format!("{tool}(/{}/{path}", folder.display())
-        }
-        _ => rule.into(),
-    };
-    rules.map(anchored).collect()
+/// The person's deny rules: those of their checkout, and those in Claude Code's `home`.
+pub(super) fn deny_rules(turn: &Turn, home: &Path) -> Vec<String> {
+    let files = [
+        (read(&turn.checkout, SETTINGS), turn.folder.as_path()),
+        (read(&turn.checkout, LOCAL_SETTINGS), &turn.folder),
+        (std::fs::read_to_string(home.join("settings.json")).ok(), home),
+    ];
+    let mut rules = Vec::new();
+    for (text, top) in files {
+        // One slash starts a path at the top of what the settings belong to; two start it at the root.
+        let anchored = |rule: &str| match rule.split_once("(/") {
+            Some((tool @ ("Read" | "Edit" | "Write"), path)) if !path.starts_with('/') => {
+                format!("{tool}(/{}/{path}", top.display())
+            }
+            _ => rule.into(),
+        };
+        rules.extend(items(&parse(text)["permissions"]["deny"]).iter().filter_map(Value::as_str).map(anchored));
+    }
+    rules
 }
 
 pub(in crate::runtime) fn not_carried_over(checkout: &Path) -> Vec<String> {
     let always = [
         "hooks, which would run outside the sandbox",
+        "allow rules, and commands that are excluded from the sandbox",
         "MCP servers other than the project's",
         "background commands and automatic memory",
     ];

@@ -6,10 +6,10 @@ use muster_host::sandbox::Policy;
 use serde_json::{Value, json};
 
 use super::project;
-use crate::runtime::Turn;
 use crate::runtime::common::{hide_logins, private_entries};
 use crate::runtime::network::Reach;
 use crate::runtime::turn::tool_name;
+use crate::runtime::{Runtime, Turn};
 
 const READING: [&str; 8] = ["Read", "Grep", "Glob", "Skill", "Agent", "TodoWrite", "WebFetch", "WebSearch"];
 const EDITING: [&str; 3] = ["Edit", "Write", "NotebookEdit"];
@@ -25,8 +25,8 @@ pub(super) fn tools(turn: &Turn, shell: bool) -> Vec<&'static str> {
 }
 
 /// File tools obey `permissions` and the shell obeys `sandbox`, so the policy is stated in both.
-pub(super) fn build(turn: &Turn, shell: bool, reach: &Reach, secrets: &[String]) -> Value {
-    let policy = hide_logins(turn.access());
+pub(super) fn build(runtime: &Runtime, turn: &Turn, shell: bool, reach: &Reach) -> Value {
+    let policy = hide_logins(runtime, turn.access());
     let shell_rules: Vec<String> = match &turn.tools {
         _ if !shell => Vec::new(),
         None => vec!["Bash".into()],
@@ -47,26 +47,29 @@ pub(super) fn build(turn: &Turn, shell: bool, reach: &Reach, secrets: &[String])
         .chain(policy.write.iter().map(|path| rule("Edit", path)))
         .chain(turn.mcp.keys().map(|name| format!("mcp__{}", name.replace(|c: char| !is_name_part(c), "_"))))
         .chain((turn.network.mode != muster_protocol::NetworkMode::Closed).then(|| "WebSearch".into()))
+        .chain(["Skill".into()])
         .chain(web)
         .chain(shell_rules.iter().cloned());
-    // Reading is refused by default; these rules hold where the person's own settings allow every read.
+    // Reading is refused by default; these rules hold where an organisation's settings allow every read.
     let private = private_entries(&policy);
     let deny = private
         .iter()
         .filter(|path| path.exists())
         .map(|path| rule("Read", path))
-        .chain(project::deny_rules(&turn.folder, &turn.checkout));
+        .chain(project::deny_rules(turn, &super::home(&runtime.config.env)));
     // By itself, the sandbox lets a worktree's commands write to the repository's git folder.
     let read_only = policy.read.iter().filter(|path| !policy.write.iter().any(|inner| inner.starts_with(path)));
-    let secrets: Vec<Value> = secrets.iter().map(|name| json!({"name": name, "mode": "deny"})).collect();
+    let secrets: Vec<Value> = runtime.secret_names().iter().map(|name| json!({"name": name, "mode": "deny"})).collect();
     json!({
         "disableAllHooks": true,
+        "allowManagedPermissionRulesOnly": true,
         "pluginConfigs": {"cc-plugin-agents-md@builtin": {"options": {"instructionFiles": "claude-md-and-agents-md"}}},
         "permissions": {"allow": allow.collect::<Vec<_>>(), "deny": deny.collect::<Vec<_>>()},
         "sandbox": {
             "enabled": shell,
             "failIfUnavailable": true,
             "allowUnsandboxedCommands": false,
+            "allowManagedExcludedCommandsOnly": true,
             "autoAllowBashIfSandboxed": shell_rules.iter().any(|rule| rule == "Bash"),
             "credentials": {"envVars": secrets},
             "filesystem": {

@@ -7,9 +7,9 @@ use muster_host::env::Env;
 use muster_protocol::McpServer;
 use serde_json::{Map, Value, json};
 
-use crate::runtime::Turn;
 use crate::runtime::common::{hide_logins, private_entries};
 use crate::runtime::network::Reach;
+use crate::runtime::{Runtime, Turn};
 
 #[derive(Default)]
 pub(super) struct Overrides {
@@ -67,16 +67,16 @@ pub(super) fn missed_files(folder: &Path) -> &'static [&'static str] {
     }
 }
 
-pub(super) fn overrides(turn: &Turn, instructions: String, mut secrets: Vec<String>) -> Overrides {
+pub(super) fn overrides(runtime: &Runtime, turn: &Turn, instructions: String) -> Overrides {
     let mut overrides = Overrides::default();
     let servers: Map<String, Value> =
         turn.mcp.iter().filter_map(|(name, server)| Some((name.clone(), overrides.server(name, server)?))).collect();
-    secrets.extend(overrides.env.keys().cloned());
+    let secrets: Vec<String> = runtime.secret_names().into_iter().chain(overrides.env.keys().cloned()).collect();
     let (network, is_proxied) = network(&Reach::of(turn));
     overrides.settings = vec![
         ("approval_policy", json!("never")),
         ("default_permissions", json!("muster")),
-        ("permissions.muster", json!({"filesystem": filesystem(turn), "network": network})),
+        ("permissions.muster", json!({"filesystem": filesystem(runtime, turn), "network": network})),
         ("features.network_proxy", json!(is_proxied)),
         ("features.hooks", json!(false)),
         ("features.memories", json!(false)),
@@ -101,8 +101,8 @@ pub(super) fn overrides(turn: &Turn, instructions: String, mut secrets: Vec<Stri
 }
 
 /// Everything can be read but what is hidden.
-fn filesystem(turn: &Turn) -> Value {
-    let mut policy = hide_logins(turn.access());
+fn filesystem(runtime: &Runtime, turn: &Turn) -> Value {
+    let mut policy = hide_logins(runtime, turn.access());
     let private = private_entries(&policy);
     // Codex refuses a path that looks like a glob, so the person's own paths are named only where they must be.
     policy.read.retain(|path| path.exists() && policy.write.iter().any(|outer| path.starts_with(outer)));

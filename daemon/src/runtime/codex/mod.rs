@@ -11,6 +11,7 @@ use muster_protocol::RuntimeConfig;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
+use super::common::cli_home;
 use super::discover::ask;
 use super::placeholders::Placeholders;
 use super::stream::{self, text};
@@ -34,7 +35,7 @@ pub(super) async fn run(
         prompt = format!("{}\n\n{prompt}", std::mem::take(&mut instructions));
     }
     let scratch = runtime.scratch()?;
-    let overrides = config::overrides(turn, instructions, runtime.secret_names());
+    let overrides = config::overrides(runtime, turn, instructions);
     for text in &overrides.notices {
         events.notice(text).await;
     }
@@ -50,7 +51,7 @@ pub(super) async fn run(
     command = command.args(turn.resume.iter().flat_map(|session| ["resume", &session.id]));
     command = command.args(turn.images.iter().map(|image| format!("--image={}", image.display()))).args(["--", "-"]);
 
-    let home = home(&runtime.config);
+    let home = home(&runtime.config.env);
     let earlier = turn.resume.as_ref().map_or(0, |session| Rollout::length(&home, &session.id));
     let mut reader = events::Transcriber::new(turn);
     let placeholders = Placeholders::absent_from(&turn.folder);
@@ -64,20 +65,14 @@ pub(super) async fn run(
     Ok(reader.finish(&runtime.name, &ended, rollout, events).await)
 }
 
-/// `CODEX_HOME`.
-fn home(config: &RuntimeConfig) -> PathBuf {
-    let variable = |name: &str| config.env.get(name).cloned().or_else(|| std::env::var(name).ok()).map(PathBuf::from);
-    variable("CODEX_HOME").unwrap_or_else(|| variable("HOME").unwrap_or_default().join(".codex"))
-}
-
-/// The file in which Codex keeps its login.
-pub(super) fn credentials(home: &Path) -> PathBuf {
-    std::env::var_os("CODEX_HOME").map_or_else(|| home.join(".codex"), Into::into).join("auth.json")
+/// Where Codex keeps the person's settings and login, given the runtime's own variables.
+pub(super) fn home(env: &Env) -> PathBuf {
+    cli_home(env, "CODEX_HOME", ".codex")
 }
 
 /// The person's `config.toml`.
 fn settings(config: &RuntimeConfig) -> Value {
-    let bytes = std::fs::read(home(config).join("config.toml")).unwrap_or_default();
+    let bytes = std::fs::read(home(&config.env).join("config.toml")).unwrap_or_default();
     muster_formats::read::toml("config.toml", &bytes).unwrap_or_default()
 }
 
@@ -116,8 +111,8 @@ async fn login(runtime: &Runtime) -> Facts {
     let (settings, env) = (settings(&runtime.config), runtime.login_env());
     let name = text(&settings["model_provider"]);
     let provider = &settings["model_providers"][name];
-    if runtime.config.command.iter().skip(1).any(|argument| argument.starts_with('-')) {
-        return facts("as the options in its command say".into(), None);
+    if runtime.config.command.iter().any(|word| word.starts_with('-')) || settings["profile"].is_string() {
+        return facts("as its options or its profile say".into(), None);
     }
     if let Some(key) = provider["env_key"].as_str() {
         return facts(format!("the provider {name}, with a key from {key}"), Some(env.contains_key(key)));
