@@ -18,7 +18,11 @@ function gist(input: unknown) {
   const fields: Record<string, unknown> = Object(input);
   const telling = ["command", "cmd", "file_path", "path", "pattern", "query", "url"].map((name) => fields[name]);
   const value = [...telling, ...Object.values(fields)].find((each) => typeof each === "string" || Array.isArray(each));
-  return firstLine(Array.isArray(value) ? value.filter((each) => typeof each === "string").join(" ") : (value ?? ""));
+  return firstLine(
+    Array.isArray(value)
+      ? value.filter((each) => typeof each === "string").join(" ")
+      : (value ?? JSON.stringify(input) ?? ""),
+  );
 }
 
 /** A tool's arguments, with texts as they are and not as JSON strings. */
