@@ -231,6 +231,7 @@ fn the_example_runs_on_the_first_start_only() {
     assert_says(&up.stdout(), &["http://127.0.0.1:"]);
     let goal = muster.json(&["wait", id(&muster.json(&["list"])["goals"][0])]);
     assert_eq!((&goal["verification"], &goal["subtasks"][0]["attempts"]), (&"verified".into(), &2.into()));
+    assert_eq!(goal["checks"][0]["outcome"], "pass");
     up.interrupt().success();
     let again = start();
     wait_until("it is up again", || again.stdout().contains("http://"));

@@ -13,7 +13,14 @@ use crate::ui::text::short;
 use crate::{follow, input, ui};
 
 const PLAN: &str = include_str!("plan.yaml");
-const SALES: &str = "item,sold\napples,30\npears,45\nplums,25\n";
+const FILES: [(&str, &str); 3] = [
+    ("sales.csv", "item,sold\napples,30\npears,45\nplums,25\n"),
+    (
+        ".muster.toml",
+        "# The figures are still well formed.\ntest = \"! tail -n +2 sales.csv | grep -vE '^[a-z]+,[0-9]+$'\"\n",
+    ),
+    ("plan.yaml", PLAN),
+];
 
 pub async fn example(json: bool) -> anyhow::Result<ExitCode> {
     let home = Home::locate()?;
@@ -41,8 +48,7 @@ async fn start(home: &Home, client: &Client) -> anyhow::Result<Goal> {
     if !repo.exists() {
         // Made under another name, so that a start that is cut short leaves no half of a repository.
         let draft = tempfile::tempdir_in(home.root())?;
-        std::fs::write(draft.path().join("sales.csv"), SALES)?;
-        std::fs::write(draft.path().join("plan.yaml"), PLAN)?;
+        FILES.iter().try_for_each(|(name, text)| std::fs::write(draft.path().join(name), text))?;
         let git = Git::new(draft.path());
         git.command(["init", "--initial-branch=main"]).text().await?;
         git.command(["add", "--force", "."]).text().await?;
