@@ -1,4 +1,5 @@
 //! Tests through the built binary, one module a topic.
+#![allow(clippy::unwrap_used, reason = "helpers of tests fail as tests do")]
 
 mod agent;
 mod bad_input;
