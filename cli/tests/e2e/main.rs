@@ -14,9 +14,9 @@ mod offline;
 mod projects;
 mod relay;
 mod runtimes;
+mod servers;
 mod steering;
 mod terminal;
-mod servers;
 mod worker;
 use muster_testkit::Muster;
 

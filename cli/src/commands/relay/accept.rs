@@ -96,7 +96,12 @@ async fn merge(
         base: Some(offer.base.clone()),
         auto_approve: true,
         env: environment(&checkout.path)?,
-        options: GoalOptions { adopt: Some(offer.commit.clone()), no_auto_accept: true, ..GoalOptions::default() },
+        options: GoalOptions {
+            adopt: Some(offer.commit.clone()),
+            branch: Some(offer.branch.clone()),
+            no_auto_accept: true,
+            ..GoalOptions::default()
+        },
         ..NewGoal::default()
     };
     let client = link.client().await?;

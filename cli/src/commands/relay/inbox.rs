@@ -99,6 +99,11 @@ pub fn content(mail: &Mail) -> String {
     facts.extend(mail.project.iter().map(|project| format!("project: {project}")));
     facts.extend(mail.refs.iter().map(|reference| format!("see: {reference}")));
     facts.extend(mail.dispatch.iter().map(|order| format!("dispatch: `{order}`")));
+    for field in ["branch", "commit"] {
+        facts.extend(
+            mail.result.as_ref().and_then(|result| result[field].as_str()).map(|text| format!("{field}: {text}")),
+        );
+    }
     let next = match mail.kind {
         Kind::Question => format!("answer {} --choice CODE --note TEXT", mail.id),
         Kind::Result if mail.result.as_ref().is_some_and(|result| result["pushed"].is_object()) => {

@@ -102,11 +102,11 @@ pub fn outcome(status: Status, goal: &Goal, tasks: &[Task]) -> Outcome {
 /// The result's body: what the author said, what went wrong, and each check.
 pub fn body(goal: &Goal) -> String {
     let said = goal.subtasks.first().and_then(|author| author.result.as_deref());
-    let errors = goal.subtasks.iter().filter_map(|subtask| subtask.state.error.as_deref()).chain(goal.error.as_deref());
+    let error = goal.subtasks.iter().find_map(|subtask| subtask.state.error.as_deref()).or(goal.error.as_deref());
     let needs = goal.needs.iter().map(|need| need.message.as_str());
     let checks = describe_checks(checks(goal));
     let origin = format!("This was the goal {} on the receiver.", goal.head.id);
-    let parts = said.into_iter().chain(errors).chain(needs).chain([checks.as_str(), &origin]);
+    let parts = said.into_iter().chain(error).chain(needs).chain([checks.as_str(), &origin]);
     parts.map(str::trim).filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n")
 }
 

@@ -66,7 +66,7 @@ impl<'a> Round<'a> {
         self.follow_runs().await?;
         let shared = self.share_claims().await;
         self.note("applying the store's claims", shared);
-        let queued = self.start_orders(&open).await?;
+        let mut queued = self.start_orders(&open).await?;
         let asked = self.exchange_questions(&open).await;
         self.note("passing on questions", asked);
         let rung = self.ring(&open).await;
@@ -78,6 +78,7 @@ impl<'a> Round<'a> {
             self.did(&note.id, "acknowledged");
         }
         let running = mailbox.runs().ids()?;
+        queued.retain(|id| !running.contains(id));
         store.beat(mailbox.name(), &running, &queued)?;
         store.commit().await?;
         if push && store.tips()?.has_unsent() {
