@@ -36,6 +36,7 @@ const SHAPES: &[Shape] = &[
         hints: &["ghp_", "gho_", "ghu_", "ghs_", "ghr_", "github_pat_"],
         pattern: r"(?-u:\b)(?:gh[pousr]_[A-Za-z0-9]{36,}|github_pat_[A-Za-z0-9_]{40,})",
     },
+    Shape { kind: "Muster token", hints: &["muster_"], pattern: r"(?-u:\b)muster_[0-9a-f]{64}" },
     Shape { kind: "GitLab token", hints: &["glpat-"], pattern: r"(?-u:\b)glpat-[A-Za-z0-9_-]{20,}" },
     Shape { kind: "AWS access key", hints: &["AKIA", "ASIA"], pattern: r"(?-u:\b)(?:AKIA|ASIA)[A-Z0-9]{16}(?-u:\b)" },
     Shape {

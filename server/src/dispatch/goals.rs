@@ -177,40 +177,37 @@ impl State {
     }
 
     pub(super) fn place(&mut self) {
-        // A start that the engine does not take, as when a goal's budget runs out, leaves its slot to the next pass.
+        // A decision can call for others: a start that a goal's budget refuses leaves a slot free.
         const PASSES: usize = 8;
         for _ in 0..PASSES {
-            let mut all_started = true;
-            for decision in self.admission.place(self.now) {
+            let decisions = self.admission.place(self.now);
+            if decisions.is_empty() {
+                return;
+            }
+            for decision in decisions {
                 match decision {
-                    Decision::Start { task, daemon, route } => all_started &= self.start(task, daemon, route),
+                    Decision::Start { task, daemon, route } => self.start(task, daemon, route),
                     Decision::Waits { task, reason } => {
                         self.apply_or_log(goal_of(&task), Input::Waits { task: task.clone(), reason });
                     }
-                    Decision::DayBudget { goal, reached } => {
-                        self.apply_or_log(&goal, Input::DayBudget { reached });
-                    }
+                    Decision::DayBudget { goal, reached } => self.apply_or_log(&goal, Input::DayBudget { reached }),
                 }
-            }
-            if all_started {
-                return;
             }
         }
     }
 
-    fn start(&mut self, task: String, daemon: String, route: Option<muster_protocol::Route>) -> bool {
+    fn start(&mut self, task: String, daemon: String, route: Option<muster_protocol::Route>) {
         let (goal, link) = (goal_of(&task), self.peers.get(&daemon).and_then(|peer| peer.link.clone()));
         self.apply_or_log(goal, Input::Claim { task: task.clone(), daemon, route });
-        let Some(run) = self.goals.get(goal).map(|active| &active.run) else { return false };
-        let row = run.task(&task);
-        if !row.is_some_and(|row| row.task.status.is_leased()) {
-            self.admission.remove_task(&task);
-            row.into_iter().for_each(|row| self.admission.set_task(&row.task, &row.demand));
-            return false;
+        let Some(run) = self.goals.get(goal).map(|active| &active.run) else { return };
+        match run.task(&task) {
+            Some(row) if row.task.status.is_leased() => {
+                let assign = run.assignment(&task).map(|assignment| ToDaemon::Assign(Box::new(assignment)));
+                self.turn.sends.extend(link.zip(assign));
+            }
+            Some(row) => self.admission.set_task(&row.task, &row.demand),
+            None => self.admission.remove_task(&task),
         }
-        let assign = run.assignment(&task).map(|assignment| ToDaemon::Assign(Box::new(assignment)));
-        self.turn.sends.extend(link.zip(assign));
-        true
     }
 
     /// Adds what the touched goals have changed to this turn's transaction.

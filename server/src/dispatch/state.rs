@@ -57,7 +57,7 @@ pub(super) struct Turn {
 impl State {
     pub async fn load(app: Arc<App>) -> Result<Self> {
         let mut state = Self {
-            conn: app.conn().await?,
+            conn: app.store.control.first_conn().await?,
             head: Head::default(),
             goals: HashMap::new(),
             timers: BTreeSet::new(),

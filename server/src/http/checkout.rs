@@ -2,7 +2,7 @@
 
 use axum::Json;
 use axum::extract::{Path, Query};
-use muster_engine::{Input, Run};
+use muster_engine::{Frozen, Input, Run};
 use muster_protocol::api::{BranchState, Checkin, Checkout, Diff, NewCheckout};
 use muster_protocol::link::{Request, Response};
 use muster_protocol::{Action, Goal, GoalContext, NeedKind};
@@ -15,16 +15,17 @@ use crate::app::App;
 use crate::error::{Error, Result};
 use crate::link::requests::{self, wrong_answer};
 use crate::store::goals;
+use crate::values::now;
 
 /// Asks `first` if it is connected, then the daemon that the goal came from, then any with a clone.
 async fn ask(app: &App, id: &str, first: Option<String>, request: Request) -> Result<(String, Response)> {
-    let (origin, context) = read(app, id, |run, _| (run.frozen().daemon.clone(), run.frozen().context.clone())).await?;
+    let Frozen { daemon: origin, context, .. } = goals::frozen(&mut app.conn().await?, id).await?;
     let rank = requests::by_project(&context.project, first.into_iter().chain([origin]).collect());
     requests::ask_any(app, rank, &context.repo, request).await
 }
 
 async fn context(app: &App, id: &str) -> Result<GoalContext> {
-    read(app, id, |run, _| GoalContext::clone(&run.frozen().context)).await
+    Ok(GoalContext::clone(&goals::frozen(&mut app.conn().await?, id).await?.context))
 }
 
 async fn diff(app: &App, id: &str, first: Option<String>, request: Request) -> Result<Json<Diff>> {
@@ -61,14 +62,18 @@ pub async fn task_diff(app: Shared, _: Viewer, Path(id): Path<String>) -> Result
 
 /// Asks how a goal's branch stands, and tells the engine.
 pub async fn observe_branch(app: &App, id: &str) -> Result<BranchState> {
-    let request = read(app, id, |run, _| run.branch_request()).await??;
+    let (mut copy, _) = goals::snapshot(&app.store.control, id).await?;
+    let request = copy.branch_request()?;
     let holder = goals::deliverer(&mut app.conn().await?, id).await?;
     let (daemon, Response::Branch(state)) = ask(app, id, holder.clone(), request).await? else {
         return Err(wrong_answer());
     };
+    // Most of the time there is no news, which a copy can tell without holding the dispatcher up.
+    let input = Input::Branch { state: state.clone() };
+    let is_news = copy.apply(input.clone(), now()).is_ok() && copy.take_changes().is_some();
     // To another clone, the branch would seem to have been deleted.
-    if state.tip.is_some() || holder.is_none_or(|holder| holder == daemon) {
-        apply(app, id, Input::Branch { state: state.clone() }).await?;
+    if is_news && (state.tip.is_some() || holder.is_none_or(|holder| holder == daemon)) {
+        apply(app, id, input).await?;
     }
     Ok(state)
 }

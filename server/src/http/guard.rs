@@ -1,13 +1,17 @@
 //! What every request passes first, and every response last.
 
 use std::net::IpAddr;
+use std::time::Duration;
 
+use axum::body::Body;
 use axum::extract::Request;
 use axum::http::uri::Authority;
 use axum::http::{HeaderMap, HeaderName, HeaderValue, StatusCode, Uri, header};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
+use futures_util::StreamExt;
 use muster_protocol::MAX_REQUEST_BYTES;
+use tokio::time::timeout;
 
 use super::Shared;
 use crate::app::App;
@@ -31,13 +35,25 @@ const HEADERS: [(&str, &str); 6] = [
 pub async fn guard(app: Shared, request: Request, next: Next) -> Response {
     let mut response = match check(&app, request.headers()) {
         Ok(()) => as_problem(next.run(request).await).await,
-        Err(refusal) => refusal.into_response(),
+        Err(refusal) => {
+            if refusal == Error::TooLarge && !request.headers().contains_key(header::EXPECT) {
+                discard(request.into_body()).await;
+            }
+            refusal.into_response()
+        }
     };
     for (name, value) in HEADERS {
         response.headers_mut().entry(HeaderName::from_static(name)).or_insert(HeaderValue::from_static(value));
     }
     metrics::count(&app.metrics.requests, response.status().as_str());
     response
+}
+
+/// Many clients read no answer until they have sent their whole request, and would see only a broken connection.
+async fn discard(body: Body) {
+    let mut chunks = body.into_data_stream();
+    let draining = async { while let Ok(Some(Ok(_))) = timeout(Duration::from_millis(250), chunks.next()).await {} };
+    timeout(Duration::from_secs(3), draining).await.ok();
 }
 
 pub fn text(headers: &HeaderMap, name: impl header::AsHeaderName) -> Option<&str> {

@@ -4,13 +4,14 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+use muster_protocol::GoalContext;
 use muster_protocol::link::{Inspection, Request, Response, ToDaemon, Want};
 
 use super::{Address, Contact, Link};
 use crate::app::App;
 use crate::error::{Error, Result};
-use crate::store::blobs;
 use crate::store::daemons::DaemonRow;
+use crate::store::{blobs, goals};
 use crate::{cluster, signals};
 
 /// How many daemons are asked, in turn, before giving up.
@@ -121,19 +122,28 @@ pub async fn inspect(
     }
 }
 
-/// The blob that holds a wanted commit: one that was stored, or one that another daemon makes now.
+/// The blob that holds a wanted commit: one that was stored, or one that another daemon makes now. A daemon gets
+/// nothing of a project that it does not offer.
 pub async fn bundle(app: &App, asker: &str, want: Want) -> Result<Option<String>> {
+    let frozen = match goals::frozen(&mut app.conn().await?, &want.context.goal).await {
+        Err(Error::NotFound(_)) => return Ok(None),
+        frozen => frozen?,
+    };
+    let offers = by_project(&frozen.context.project, vec![frozen.daemon]);
+    let is_entitled = app.dispatcher.look({
+        let (offers, asker) = (offers.clone(), asker.to_owned());
+        move |state| state.connected().any(|daemon| daemon.id == asker && offers(daemon).is_some())
+    });
+    if !is_entitled.await? {
+        return Ok(None);
+    }
     if let Some(stored) = blobs::bundle(&mut app.store.transcripts.conn().await?, &want.commit).await? {
         return Ok(Some(stored));
     }
-    let (asker, project, repo) = (asker.to_owned(), want.context.project.clone(), want.context.repo.clone());
-    let origin = app.dispatcher.look({
-        let goal = want.context.goal.clone();
-        move |state| state.run(&goal).map(|run| run.frozen().daemon.clone())
-    });
-    let others = by_project(&project, origin.await?.into_iter().collect());
-    let rank: Rank = Arc::new(move |daemon| others(daemon).filter(|_| daemon.id != asker));
-    match ask_any(app, rank, &repo, Request::Bundle(want)).await {
+    let asker = asker.to_owned();
+    let others: Rank = Arc::new(move |daemon| offers(daemon).filter(|_| daemon.id != asker));
+    let request = Request::Bundle(Want { context: GoalContext::clone(&frozen.context), ..want });
+    match ask_any(app, others, &frozen.context.repo, request).await {
         Ok((_, Response::Bundle(sha256))) => Ok(Some(sha256)),
         _ => Ok(None),
     }

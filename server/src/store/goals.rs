@@ -49,14 +49,17 @@ pub fn unknown(id: &str) -> Error {
 /// The caller must hold a transaction, or be the only writer.
 pub async fn load(conn: &mut Conn, id: &str) -> Result<Option<Stored>> {
     let Some(run) = conn.body(sql!("SELECT body FROM goal_run WHERE id = ?", id)).await? else { return Ok(None) };
-    let frozen = conn.body(sql!("SELECT body FROM goal_frozen WHERE goal = ?", id)).await?;
     Ok(Some(Stored {
-        frozen: frozen.ok_or_else(|| unknown(id))?,
+        frozen: frozen(conn, id).await?,
         run,
         subtasks: conn.bodies(sql!("SELECT body FROM goal_subtask WHERE goal = ? ORDER BY position", id)).await?,
         tasks: conn.bodies(sql!("SELECT body FROM task WHERE goal = ? AND open = 1 ORDER BY n", id)).await?,
         needs: conn.bodies(sql!("SELECT body FROM need WHERE goal = ? AND open = 1 ORDER BY opened_at", id)).await?,
     }))
+}
+
+pub async fn frozen(conn: &mut Conn, id: &str) -> Result<Frozen> {
+    conn.body(sql!("SELECT body FROM goal_frozen WHERE goal = ?", id)).await?.ok_or_else(|| unknown(id))
 }
 
 /// A goal at one moment, and the last event before that moment.

@@ -87,6 +87,7 @@ fn every_refusal_is_a_problem_that_names_its_cause() {
         refused(Api::send(client.request("POST", "/goals").body(body.to_owned())), 400, cause);
     }
     refused(Api::send(client.request("POST", "/goals").header("content-length", 17 << 20)), 413, "16 MB");
+    refused(Api::send(client.request("POST", "/artifacts").body(vec![0; 17 << 20])), 413, "16 MB");
     refused(client.get("/goals?limit=many"), 400, "limit");
     refused(client.get("/goals?status=done"), 400, "completed");
     refused(client.get("/goals/%FF"), 400, "UTF-8");

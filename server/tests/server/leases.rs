@@ -1,6 +1,6 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use muster_protocol::link::{BlobChunk, Hello, ToDaemon, ToServer, Want};
-use muster_protocol::{Failure, FailureKind, Outcome, Report};
+use muster_protocol::{Failure, FailureKind, GoalContext, Outcome, Report};
 use muster_testkit::{Api, wait_until};
 use serde_json::json;
 use sha2::{Digest, Sha256};
@@ -112,10 +112,13 @@ fn blobs_and_bundles_are_kept_whole(mut rig: Rig) {
     assert!(fetched == text.as_bytes());
 
     daemon.send(ToServer::Bundle { commit: "stored".into(), sha256: sha256.clone() });
-    for (commit, blob) in [("stored", Some(&*sha256)), ("known", Some("made by other")), ("unknown", None)] {
-        let context = muster_protocol::GoalContext { project: "p".into(), ..Default::default() };
-        daemon.send(ToServer::Want(Box::new(Want { context, commit: commit.into(), have: vec![] })));
-        assert_eq!(daemon.next(), Some(ToDaemon::Bundle { commit: commit.into(), sha256: blob.map(Into::into) }));
+    let context = GoalContext { goal: client.create("One", commands(1)), ..GoalContext::default() };
+    let stranger = Daemon::welcomed(&client, Hello { offer: Default::default(), ..hello("stranger", 0) });
+    let stored = (&daemon, "stored", Some(&*sha256));
+    let made = (&daemon, "known", Some("made by other"));
+    for (asker, commit, blob) in [stored, made, (&daemon, "unknown", None), (&stranger, "stored", None)] {
+        asker.send(ToServer::Want(Box::new(Want { context: context.clone(), commit: commit.into(), have: vec![] })));
+        assert_eq!(asker.next(), Some(ToDaemon::Bundle { commit: commit.into(), sha256: blob.map(Into::into) }));
     }
 
     for (bytes, media_type) in [(&b"\x89PNG\r\n"[..], "image/png"), (b"", "text/plain; charset=utf-8")] {

@@ -9,11 +9,11 @@ on_both!(events_resume_with_none_missed_or_doubled, a_transcript_is_stored_once_
 fn events_resume_with_none_missed_or_doubled(mut rig: Rig) {
     let client = rig.start();
     let mut live = client.socket("/events?after=0");
-    Daemon::join(&client, "d", 1).work();
+    Daemon::join(&client, "d", 16).work();
     let other = client.create("Another", commands(2));
     client.settled(&other);
     // More events than one page of the store.
-    let goal = client.create("Many", commands(200));
+    let goal = client.create("Many", commands(260));
     let events = live.until_completed(&goal);
     let numbers = each(&json!(events), "seq");
     assert_eq!(numbers, (1..=events.len()).collect::<Vec<_>>());

@@ -104,9 +104,12 @@ impl Queue {
     }
 
     pub fn pause(&mut self, id: &str, paused: bool) {
-        if self.goals.get(id).is_some_and(|goal| goal.paused != paused) {
-            self.change(id, |goal| goal.paused = paused);
+        let Some(goal) = self.goals.get(id).filter(|goal| goal.paused != paused) else { return };
+        // What its lanes wait for may have changed while it was paused.
+        for (lane, tasks) in goal.lanes.iter().filter(|_| !paused) {
+            self.lanes.entry(*lane).and_modify(|lane| lane.untold.extend(tasks.values().cloned()));
         }
+        self.change(id, |goal| goal.paused = paused);
     }
 
     /// Counts a lease that began or ended, and returns the goal's project.
@@ -133,17 +136,24 @@ impl Queue {
 
     /// Adds a task, or changes what it asks for. A task keeps its place.
     pub fn push(&mut self, task: &Task, demand: &Demand) {
-        let ticket = self.remove(&task.id).unwrap_or_else(|| self.next_number());
         let Some(goal) = self.goals.get(&task.goal) else { return };
+        let (project, origin) = (goal.project.clone(), goal.origin.clone());
         let (claim, demand) = (demand.claim.clone(), Demand { claim: vec![], ..demand.clone() });
-        let key = format!("{:?}", (&goal.project, &goal.origin, &demand));
+        let key = format!("{:?}", (&project, &origin, &demand));
+        let known = self.tasks.get(&task.id);
+        if known.is_some_and(|known| {
+            self.lane_ids.get(&key) == Some(&known.lane) && known.claim == claim && known.told == task.waiting_for
+        }) {
+            return;
+        }
+        let ticket = self.remove(&task.id).unwrap_or_else(|| self.next_number());
         let id = *self.lane_ids.entry(key.clone()).or_insert_with(|| {
             self.counter += 1;
             self.counter
         });
         let lane = self.lanes.entry(id).or_insert_with(|| Lane {
             key,
-            wants: Wants { project: goal.project.clone(), origin: goal.origin.clone(), demand },
+            wants: Wants { project, origin, demand },
             routes: Ok(vec![]),
             epoch: None,
             stale_at: None,

@@ -177,6 +177,10 @@ fn a_task_bound_to_a_spent_runtime_waits_for_the_reset() {
     admission.add(&["a-2"], &agent(AgentDemand { prefer: Some("claude".into()), ..Default::default() }));
     let waits = "a-1 waits for the usage limit of claude to reset, at 2027-01-15T08:00:05Z";
     assert_eq!(admission.decide(NOW), [waits, "a-2 by codex"]);
+    // The engine hands the task back with its reason, and that must not lose the timer.
+    let told =
+        Task { waiting_for: waits.strip_prefix("a-1 waits for ").map(Into::into), ..task("a-1", TaskStatus::Queued) };
+    admission.set_task(&told, &agent(AgentDemand { runtime: Some("claude".into()), ..Default::default() }));
     assert_eq!(admission.wake_at(NOW), Some(NOW + 5000));
     assert_eq!(admission.decide(NOW + 5000).last().unwrap(), "a-1 by claude");
 }
