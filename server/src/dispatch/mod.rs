@@ -12,7 +12,7 @@ mod state;
 use std::collections::VecDeque;
 use std::panic::AssertUnwindSafe;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures_util::FutureExt;
 use tokio::sync::{mpsc, oneshot};
@@ -53,6 +53,7 @@ pub struct Dispatcher {
 #[derive(Default)]
 struct Health {
     failure: Option<Error>,
+    complained_at: Option<Instant>,
     /// The parent of every open link's token.
     links: CancellationToken,
 }
@@ -103,11 +104,18 @@ impl Dispatcher {
         self.health().links.child_token()
     }
 
-    fn fail(&self, error: Error) {
+    /// Logs why changes cannot be stored, once a minute however often daemons try again.
+    pub fn complain(&self, error: &Error) {
         let mut health = self.health();
-        if health.failure.as_ref() != Some(&error) {
-            tracing::error!("cannot store changes: {error}");
+        if health.complained_at.is_none_or(|at| at.elapsed() > Duration::from_secs(60)) {
+            health.complained_at = Some(Instant::now());
+            tracing::error!("{error}");
         }
+    }
+
+    fn fail(&self, error: Error) {
+        self.complain(&error);
+        let mut health = self.health();
         health.failure = Some(error);
         std::mem::take(&mut health.links).cancel();
     }

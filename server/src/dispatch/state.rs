@@ -196,8 +196,8 @@ impl State {
         }
         self.disk_checked_at = self.now;
         let is_low = muster_host::disk::is_low(self.app.home.root());
-        if is_low && !self.disk_is_low {
-            tracing::warn!("{}", Error::DiskFull);
+        if is_low {
+            self.app.dispatcher.complain(&Error::DiskFull);
         }
         self.disk_is_low = is_low;
         self.admission.halt(is_low.then(|| format!("free space on the disk of {}", self.app.home.root().display())));

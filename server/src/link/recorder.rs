@@ -47,7 +47,7 @@ pub async fn run(app: Arc<App>, mut items: mpsc::Receiver<Item>) {
         match store(&app, conn.take(), rows).await {
             Ok(used) => acknowledge(&app, conn.insert(used), group).await,
             Err(error) => {
-                tracing::error!("cannot store output: {error}");
+                app.dispatcher.complain(&error);
                 group.iter().for_each(|item| item.link.closed.cancel());
             }
         }

@@ -46,9 +46,14 @@ pub async fn contacts(app: &App, rank: Rank) -> Result<Vec<Contact>> {
         let (rank, with_daemon) = (rank.clone(), app.with_daemon);
         let found = app.dispatcher.look(move |state| {
             let own_is_starting = with_daemon && !state.connected().any(|daemon| daemon.offer.any_repo);
-            (state.contacts(&*rank), own_is_starting || state.away().any(|daemon| rank(daemon).is_some()))
+            let more_expected = own_is_starting || state.away().any(|daemon| rank(daemon).is_some());
+            (state.contacts(&*rank), more_expected, state.halted())
         });
-        let (contacts, more_expected) = found.await?;
+        let (contacts, more_expected, halted) = found.await?;
+        // No daemon can connect while its hello cannot be stored.
+        if let Some(cause) = halted.filter(|_| contacts.is_empty()) {
+            return Err(cause);
+        }
         let waits = contacts.is_empty() && more_expected;
         if !waits || tokio::time::timeout_at(deadline, changes.raised()).await.is_err() {
             return Ok(contacts);
