@@ -36,7 +36,7 @@ fn runtime(muster: &Muster, agent: Agent) -> Value {
 on_each!(a_usage_limit_moves_work_to_another_runtime: claude = Claude, codex = Codex);
 fn a_usage_limit_moves_work_to_another_runtime(limited: Agent) {
     let other = if limited == Agent::Claude { Agent::Codex } else { Agent::Claude };
-    let order = format!("[{{runtime = {:?}}}, {{runtime = {:?}}}]", limited.name(), other.name());
+    let order = format!("[{{runtime = {:?}}}, {{runtime = {:?}, effort = 'low'}}]", limited.name(), other.name());
     let config = format!("[routing]\nmedium = {order}\n{SUBSCRIPTION}");
     let (muster, model) = machine_with(&[Agent::Claude, Agent::Codex], &config);
     let (repo, reset) = (Repo::new(), in_seconds(3600));
@@ -47,6 +47,7 @@ fn a_usage_limit_moves_work_to_another_runtime(limited: Agent) {
     let tasks = tasks(&muster, &goal, "job");
     let runtimes: Vec<_> = tasks.iter().map(|task| task["route"]["runtime"].as_str().unwrap()).collect();
     assert_eq!(runtimes, [limited.name(), other.name()]);
+    assert_has(author_request(&model).body, r#""effort":"low""#);
     assert_eq!(goal["subtasks"][0]["attempts"], 1);
     assert_eq!(tasks[0]["usage"]["input_tokens"], 1000, "the turn that was cut short still counts");
     assert_eq!(runtime(&muster, limited)["limited_until"], reset * 1000);
