@@ -10,7 +10,7 @@ pub use git2;
 use tokio::io::AsyncWriteExt;
 
 /// The oldest git that can merge without a working tree, taking attributes from a commit.
-pub const MINIMUM_VERSION: (u32, u32) = (2, 43);
+const MINIMUM_VERSION: (u32, u32) = (2, 43);
 
 /// These override the person's configuration: nothing may run, prompt, or be lost in a crash.
 const SETTINGS: [&str; 13] = [

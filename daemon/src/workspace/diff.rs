@@ -105,12 +105,6 @@ impl Workspace {
         blocking(self, move |this| this.repo.file(&commit, &path)).await
     }
 
-    /// The paths of a commit's files under `folder`.
-    pub async fn list(&self, commit: &str, folder: &str) -> Result<Vec<String>> {
-        let (commit, folder) = (commit.to_owned(), folder.to_owned());
-        blocking(self, move |this| this.files_under(&commit, &folder)).await
-    }
-
     pub(super) fn files_under(&self, commit: &str, folder: &str) -> Result<Vec<String>> {
         let command = self.repo.git.command(["ls-tree", "-r", "-z", "--name-only", commit, "--", folder]);
         Ok(listed(command.env("GIT_LITERAL_PATHSPECS", "1"))?

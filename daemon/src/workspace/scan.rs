@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, ensure};
 use muster_host::disk;
 
 use super::repository::{entries, listed};
@@ -64,7 +64,10 @@ impl Scan {
         loop {
             let command = tree.git().command(["ls-files", "-z", "--others", "--exclude-standard", "--"]);
             let named = candidates.iter().filter(|_| candidates.len() <= MAX_PATHSPECS);
-            let mut files = listed(command.env("GIT_LITERAL_PATHSPECS", "1").args(named))?;
+            let output = command.env("GIT_LITERAL_PATHSPECS", "1").args(named).output_blocking()?;
+            // Git only warns of a folder that it cannot read, and what is in it would be cleaned away unsaved.
+            ensure!(!output.stderr.contains("could not open directory"), "{}", output.stderr);
+            let mut files: Vec<PathBuf> = entries(&output.checked()?).map(PathBuf::from).collect();
             files.retain(|path| wanted(path));
             let nested = files.extract_if(.., |path| is_folder(path)).map(|path| tree.path.join(path).join(".git"));
             let nested: Vec<PathBuf> = nested.filter(|git_dir| git_dir.symlink_metadata().is_ok()).collect();

@@ -4,8 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result};
-use muster_host::env::Env;
-use muster_host::sandbox::{Policy, ToolCaches};
+use muster_host::sandbox::ToolCaches;
 use muster_protocol::{Command, Commit, Saved};
 
 use super::held::Held;
@@ -63,18 +62,6 @@ impl Worktree {
     /// The project's tool caches.
     pub fn caches(&self) -> &ToolCaches {
         &self.caches
-    }
-
-    /// The variables that point tools at those caches.
-    pub fn env(&self) -> Env {
-        self.caches.env(&self.path)
-    }
-
-    /// `policy`, with the worktree, its git folders and the tool caches allowed.
-    pub fn allow(&self, policy: Policy, writable: bool) -> Policy {
-        let mut policy = self.caches.allow(policy, &self.path);
-        policy.read.extend_from_slice(&self.git_folders);
-        if writable { policy.write(&self.path) } else { policy.read(&self.path) }
     }
 
     /// Starts from earlier work, replayed onto the input. False, with nothing changed, if that conflicts.

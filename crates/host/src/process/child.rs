@@ -102,7 +102,7 @@ impl Handle {
     }
 
     /// Starts to end the whole tree: SIGTERM now, and SIGKILL two seconds later.
-    pub fn start_kill(&self) {
+    fn start_kill(&self) {
         let _ = self.orders.send(Order::Stop);
     }
 
@@ -248,11 +248,6 @@ impl Captured {
         let excess = self.tail.len().saturating_sub(self.limit.div_ceil(2));
         self.tail.drain(..excess);
         self.dropped += excess as u64;
-    }
-
-    /// How many bytes are missing from the middle.
-    pub fn dropped(&self) -> u64 {
-        self.dropped
     }
 }
 

@@ -89,12 +89,6 @@ impl Command {
         self
     }
 
-    /// Starts from no variables at all, in place of the allow-list.
-    pub fn env_clear(mut self) -> Self {
-        self.env.clear();
-        self
-    }
-
     /// Sets the working folder.
     pub fn cwd(mut self, folder: impl Into<PathBuf>) -> Self {
         self.cwd = Some(folder.into());
@@ -167,11 +161,6 @@ impl Command {
 fn nonblocking(fd: OwnedFd) -> io::Result<File> {
     rustix::io::ioctl_fionbio(&fd, true)?;
     Ok(fd.into())
-}
-
-/// Whether this process runs as root.
-pub fn is_root() -> bool {
-    rustix::process::geteuid().is_root()
 }
 
 /// Lets this process open as many files and sockets as the system allows it. Failing to changes nothing.

@@ -98,18 +98,13 @@ impl ToolCaches {
         env
     }
 
-    /// The folders that tools write.
-    pub fn writable(&self) -> [PathBuf; 2] {
-        [self.root.join("cargo"), self.root.join("shared")]
-    }
-
     /// `policy`, with the caches allowed for work in `worktree`.
     pub fn allow(&self, mut policy: Policy, worktree: &Path) -> Policy {
         // Yarn 1 opens the person's own file whatever it is told, and stops if it cannot.
         if worktree.join("yarn.lock").exists() && !worktree.join(".yarnrc.yml").exists() {
             policy.read.extend(person_home().map(|home| home.join(".npmrc")));
         }
-        policy.write.extend(self.writable());
+        policy.write.extend(["cargo", "shared"].map(|folder| self.root.join(folder)));
         policy.read(self.root.join("npmrc"))
     }
 }

@@ -109,7 +109,7 @@ fn create<'a>(rules: impl Iterator<Item = &'a Rule>, ports: Option<&[u16]>) -> R
 /// The `landlock` crate cannot adopt a ruleset that came from another process, hence the raw calls.
 #[expect(unsafe_code)]
 pub(crate) fn confine_thread(ruleset: &OwnedFd) -> io::Result<()> {
-    if crate::process::is_root() {
+    if rustix::process::geteuid().is_root() {
         drop_capabilities()?;
     }
     // SAFETY: both calls take only integers, and the descriptor is open.

@@ -69,7 +69,7 @@ async fn parallel_starts_do_not_collide_and_the_pool_keeps_the_warmest() {
     assert_eq!(preferred.path(), paths[6]);
     let trusted = f.ws.acquire(Claim { trust: Trust::Gates, ..claim(&f.base) }).await.unwrap();
     assert!(!paths.contains(&trusted.path().into()));
-    assert_ne!(trusted.env()["CARGO_HOME"], preferred.env()["CARGO_HOME"]);
+    assert_ne!(trusted.caches().env(trusted.path()), preferred.caches().env(trusted.path()));
     for worktree in [preferred, trusted] {
         worktree.release(Leftovers::Discard).await.unwrap();
     }
