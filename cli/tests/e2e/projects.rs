@@ -127,6 +127,19 @@ fn commands_can_read_git_and_their_copies_but_not_the_token_the_keys_or_the_chec
 }
 
 #[test]
+fn git_can_compare_lfs_files_in_the_sandbox() {
+    let (muster, repo) = (crate::muster(), Repo::new());
+    repo.git(&["lfs", "install", "--local"]);
+    repo.write(".gitattributes", "*.bin filter=lfs -text\n").write("data.bin", "old").commit("Add data");
+    muster.up();
+    let plan = "goal: Edit\nsubtasks: [{key: a, run: 'printf new > data.bin && git status --short'}]";
+    let goal = muster.run_plan(&repo, plan).success().json();
+    assert_eq!(goal["subtasks"][0]["result"].as_str().map(str::trim), Some("M data.bin"));
+    repo.git(&["merge", "--quiet", goal["branch"].as_str().expect("a branch")]);
+    assert_eq!(repo.read("data.bin"), "new");
+}
+
+#[test]
 fn a_setup_that_cannot_run_stops_the_goal_with_the_lines_to_add() {
     let model = Model::start();
     let muster = crate::muster().with_agents(&model, &[Agent::Builtin]);

@@ -84,6 +84,13 @@ impl ToolCaches {
             let settings = self.env.iter().filter_map(|(name, value)| Some((name.strip_prefix("pnpm_")?, value)));
             env.extend(settings.map(|(name, value)| (format!("npm_{name}"), value.clone())));
         }
+        // To compare an LFS file, git stores it, and the repository's own store is read-only.
+        let attributes = worktree.join(".gitattributes");
+        if attributes.is_file() && fs::read_to_string(attributes).is_ok_and(|text| text.contains("filter=lfs")) {
+            let store = self.root.join("shared/lfs").to_string_lossy().into_owned();
+            let setting = [("COUNT", "1"), ("KEY_0", "lfs.storage"), ("VALUE_0", &store)];
+            env.extend(setting.map(|(name, value)| (format!("GIT_CONFIG_{name}"), value.into())));
+        }
         // Cargo also reads settings from the folders above the worktree. Worktrees that shared a target folder
         // would run each other's binaries.
         let sets_folder = |above: &Path| {
