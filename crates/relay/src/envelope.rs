@@ -141,7 +141,7 @@ impl Envelope {
         self.sig = key.map(|key| key.sign(&files::to_json(&self)?)).transpose()?;
         let text = files::to_json(&self)?;
         require!(text.len() <= MAX_FILE_BYTES, "the message is larger than the limit of 1 MiB; send a --ref instead");
-        Ok(Mail { envelope: self, text })
+        Ok(Mail { envelope: Box::new(self), text })
     }
 
     fn validate(&self) -> Result<()> {
@@ -177,7 +177,8 @@ impl Envelope {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
 pub struct Mail {
-    envelope: Envelope,
+    /// Boxed, because a listing moves and sorts thousands of these.
+    envelope: Box<Envelope>,
     text: String,
 }
 
@@ -192,7 +193,7 @@ impl TryFrom<String> for Mail {
 
     fn try_from(text: String) -> Result<Self> {
         require!(text.trim_start().starts_with('{'), "it is not a JSON object");
-        let envelope: Envelope =
+        let envelope: Box<Envelope> =
             serde_json::from_str(&text).map_err(|error| Error::Invalid(format!("it is malformed: {error}")))?;
         envelope.validate()?;
         Ok(Self { envelope, text })

@@ -24,6 +24,7 @@ pub(crate) fn read_text(path: &Path) -> Result<String> {
     let mut bytes = Vec::with_capacity(2048);
     file.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes).at(path)?;
     require!(bytes.len() <= MAX_FILE_BYTES, "it is larger than the limit of 1 MiB");
+    bytes.shrink_to_fit();
     let mut text = String::from_utf8(bytes).map_err(|error| Error::Invalid(format!("it is not UTF-8: {error}")))?;
     if text.starts_with('\u{feff}') {
         text.remove(0);
