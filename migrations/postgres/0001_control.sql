@@ -41,6 +41,7 @@ CREATE UNIQUE INDEX goal_frozen_request ON goal_frozen (request_key) WHERE reque
 CREATE TABLE goal_subtask (
     goal TEXT COLLATE "C" NOT NULL,
     position BIGINT NOT NULL,
+    version BIGINT NOT NULL,
     body TEXT NOT NULL,
     PRIMARY KEY (goal, position)
 );
@@ -48,6 +49,7 @@ CREATE TABLE goal_subtask (
 CREATE TABLE task (
     goal TEXT COLLATE "C" NOT NULL,
     n BIGINT NOT NULL,
+    version BIGINT NOT NULL,
     kind TEXT NOT NULL,
     subtask TEXT,
     daemon TEXT,
@@ -160,6 +162,8 @@ CREATE TABLE pass (
 -- The rest is only needed when servers share the database.
 
 CREATE INDEX goal_run_version ON goal_run (version);
+CREATE INDEX goal_subtask_version ON goal_subtask (goal, version);
+CREATE INDEX task_version ON task (goal, version);
 
 -- Requests for a daemon that is connected to another server, and their answers.
 CREATE TABLE mail (

@@ -41,6 +41,7 @@ CREATE UNIQUE INDEX goal_frozen_request ON goal_frozen (request_key) WHERE reque
 CREATE TABLE goal_subtask (
     goal TEXT NOT NULL,
     position BIGINT NOT NULL,
+    version BIGINT NOT NULL,
     body TEXT NOT NULL,
     PRIMARY KEY (goal, position)
 );
@@ -48,6 +49,7 @@ CREATE TABLE goal_subtask (
 CREATE TABLE task (
     goal TEXT NOT NULL,
     n BIGINT NOT NULL,
+    version BIGINT NOT NULL,
     kind TEXT NOT NULL,
     subtask TEXT,
     daemon TEXT,

@@ -89,21 +89,36 @@ pub(crate) struct Pending {
 
 impl Run {
     pub fn load(stored: Stored) -> Self {
-        let Stored { frozen, run, subtasks, tasks, mut needs } = stored;
-        needs.sort_by(|a, b| (a.id.len(), &a.id).cmp(&(b.id.len(), &b.id)));
+        let Stored { frozen, run, subtasks, tasks, needs } = stored;
         let mut loaded = Self {
             frozen,
             now: run.head.updated_at,
-            row: run,
+            row: run.clone(),
             subtasks,
             graph: Graph::default(),
             flow: Flow::default(),
-            tasks: Tasks::load(tasks),
-            needs,
+            tasks: Tasks::default(),
+            needs: Vec::new(),
             pending: Pending::default(),
         };
-        loaded.index_graph();
+        loaded.refresh(run, Vec::new(), tasks, needs);
         loaded
+    }
+
+    /// Takes in what another server has committed: the subtasks and tasks that it changed, in order, and all the open
+    /// needs. There must be no change of this one's own that is not committed.
+    pub fn refresh(&mut self, row: RunRow, subtasks: Vec<(usize, SubtaskRow)>, tasks: Vec<TaskRow>, needs: Vec<Need>) {
+        self.subtasks.truncate(row.head.subtask_count as usize);
+        for (at, subtask) in subtasks {
+            match self.subtasks.get_mut(at) {
+                Some(known) => *known = subtask,
+                None => self.subtasks.push(subtask),
+            }
+        }
+        (self.now, self.row, self.needs) = (row.head.updated_at, row, needs);
+        self.needs.sort_by(|a, b| (a.id.len(), &a.id).cmp(&(b.id.len(), &b.id)));
+        self.tasks.load(tasks);
+        self.index_graph();
     }
 
     pub fn apply(&mut self, input: Input, now: Millis) -> Result<(), Refusal> {

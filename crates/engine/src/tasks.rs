@@ -31,12 +31,13 @@ pub(crate) fn number_of(id: &str) -> Option<u32> {
 }
 
 impl Tasks {
-    pub fn load(rows: Vec<TaskRow>) -> Self {
-        let mut tasks = Self::default();
+    /// Takes in rows that are stored already.
+    pub fn load(&mut self, rows: Vec<TaskRow>) {
         for row in rows {
-            tasks.put(row);
+            number_of(&row.task.id).and_then(|number| self.remove(number));
+            self.put(row);
         }
-        Self { changed: BTreeSet::new(), fresh: BTreeMap::new(), ..tasks }
+        (self.closed, self.changed, self.fresh) = Default::default();
     }
 
     pub fn find(&self, id: &str) -> Option<&TaskRow> {

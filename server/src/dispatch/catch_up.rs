@@ -38,13 +38,10 @@ impl State {
         for row in daemons::changed_since(&mut self.conn, known.revision).await? {
             self.adopt_daemon(row);
         }
-        for (goal, active) in goals::changed_since(&mut self.conn, known.revision).await? {
-            self.forget(&goal);
-            if active == 1 {
-                self.activate(&goal).await?;
-            } else {
-                self.admission.remove_goal(&goal);
-            }
+        for (goal,) in goals::changed_since(&mut self.conn, known.revision).await? {
+            self.activate(&goal).await?;
+            // Also for a goal that was not in memory: someone may be waiting on one of its tasks that has ended.
+            self.refresh(&goal, known.revision).await?;
             self.turn.signals.push(goal);
         }
         self.read_limits().await?;

@@ -114,21 +114,22 @@ impl State {
         Ok(())
     }
 
-    pub(super) fn evict_if_idle(&mut self, goal: &str) {
-        if self.goals.get(goal).is_some_and(Active::is_idle) {
-            self.forget(goal);
-            self.admission.remove_goal(goal);
+    /// Brings a goal in memory up to date with what other servers wrote after `revision`.
+    pub(super) async fn refresh(&mut self, goal: &str, revision: i64) -> Result<()> {
+        let Some(active) = self.goals.get_mut(goal) else { return Ok(()) };
+        let tasks = goals::refresh(&mut self.conn, &mut active.run, revision).await?;
+        self.absorb(goal, &tasks);
+        if let Some(active) = self.goals.get_mut(goal) {
+            active.listed = Some(Listed::of(active.run.row(), !active.is_idle()));
         }
+        Ok(())
     }
 
-    pub(super) fn forget(&mut self, goal: &str) {
-        let Some(active) = self.goals.remove(goal) else { return };
-        if let Some(at) = active.wake_at {
-            self.timers.remove(&(at, goal.into()));
+    pub(super) fn evict_if_idle(&mut self, goal: &str) {
+        if self.goals.get(goal).is_some_and(Active::is_idle) {
+            self.goals.remove(goal);
+            self.admission.remove_goal(goal);
         }
-        active.open_tasks.iter().for_each(|task| self.admission.remove_task(task));
-        // Any of them may have ended on another server.
-        self.turn.signals.extend(active.open_tasks);
     }
 
     /// Brings admission, the timers and the daemons into line with a goal whose `tasks` have changed.
@@ -153,9 +154,9 @@ impl State {
             self.admission.set_task(task, demand);
             if task.status.is_open() {
                 active.open_tasks.insert(task.id.clone());
-            } else if active.open_tasks.remove(&task.id) {
+            } else {
+                active.open_tasks.remove(&task.id);
                 self.turn.signals.push(task.id.clone());
-                metrics::count(&self.app.metrics.ended_tasks, task.status.as_str());
             }
             let daemon = task.daemon.as_ref().filter(|_| task.status == TaskStatus::Stopping);
             if let Some(link) = daemon.and_then(|id| self.peers.get(id)?.link.clone()) {
@@ -221,6 +222,9 @@ impl State {
             let before = active.listed.replace(listed);
             rows.add(&changes, version, listed, before);
             for row in &changes.tasks {
+                if !row.task.status.is_open() {
+                    metrics::count(&self.app.metrics.ended_tasks, row.task.status.as_str());
+                }
                 let claim = claims::of_task(active.run.frozen(), row);
                 claims_changed |= claim.is_some();
                 claim.into_iter().chain(stats::tally(&row.task)).for_each(|statement| self.turn.batch.push(statement));

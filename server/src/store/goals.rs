@@ -1,7 +1,7 @@
 //! Goals as the engine keeps them: loaded whole, and written by what changed.
 
 use muster_engine::{Changes, Frozen, Run, RunRow, Stored, TaskRow};
-use muster_protocol::{Disposition, GoalStatus, Task, goal_of};
+use muster_protocol::{Disposition, GoalStatus, Need, Task, goal_of};
 
 use super::sql::{Value, sql, values};
 use super::{Batch, Conn, Db, events};
@@ -54,8 +54,25 @@ pub async fn load(conn: &mut Conn, id: &str) -> Result<Option<Stored>> {
         run,
         subtasks: conn.bodies(sql!("SELECT body FROM goal_subtask WHERE goal = ? ORDER BY position", id)).await?,
         tasks: conn.bodies(sql!("SELECT body FROM task WHERE goal = ? AND open = 1 ORDER BY n", id)).await?,
-        needs: conn.bodies(sql!("SELECT body FROM need WHERE goal = ? AND open = 1 ORDER BY opened_at", id)).await?,
+        needs: open_needs(conn, id).await?,
     }))
+}
+
+/// Gives a goal in memory the rows that were written after `revision`, and returns the tasks among them.
+pub async fn refresh(conn: &mut Conn, run: &mut Run, revision: i64) -> Result<Vec<TaskRow>> {
+    let id = &run.row().head.id.clone();
+    let row = conn.body(sql!("SELECT body FROM goal_run WHERE id = ?", id)).await?.ok_or_else(|| unknown(id))?;
+    let query = "SELECT position, body FROM goal_subtask WHERE goal = ? AND version > ? ORDER BY position";
+    let parse = |(position, body): (i64, String)| Ok((position as usize, serde_json::from_str(&body)?));
+    let subtasks = conn.rows(sql!(query, id, revision)).await?.into_iter().map(parse).collect::<Result<_>>()?;
+    let query = "SELECT body FROM task WHERE goal = ? AND version > ? ORDER BY n";
+    let tasks: Vec<TaskRow> = conn.bodies(sql!(query, id, revision)).await?;
+    run.refresh(row, subtasks, tasks.clone(), open_needs(conn, id).await?);
+    Ok(tasks)
+}
+
+async fn open_needs(conn: &mut Conn, id: &str) -> Result<Vec<Need>> {
+    conn.bodies(sql!("SELECT body FROM need WHERE goal = ? AND open = 1", id)).await
 }
 
 pub async fn frozen(conn: &mut Conn, id: &str) -> Result<Frozen> {
@@ -75,9 +92,9 @@ pub async fn active(conn: &mut Conn) -> Result<Vec<(String,)>> {
     conn.rows(sql!("SELECT id FROM goal_run WHERE active = 1")).await
 }
 
-/// The goals that were written after a revision, and whether each is active.
-pub async fn changed_since(conn: &mut Conn, revision: i64) -> Result<Vec<(String, i64)>> {
-    conn.rows(sql!("SELECT id, active FROM goal_run WHERE version > ?", revision)).await
+/// The goals that were written after a revision.
+pub async fn changed_since(conn: &mut Conn, revision: i64) -> Result<Vec<(String,)>> {
+    conn.rows(sql!("SELECT id FROM goal_run WHERE version > ?", revision)).await
 }
 
 /// The goal that an earlier request with this key created, and that request's digest.
@@ -137,11 +154,12 @@ impl Rows {
             let past_the_end = "DELETE FROM goal_subtask WHERE goal = ? AND position >= ?";
             self.removals.push(sql!(past_the_end, &head.id, changes.subtask_count));
         }
-        self.subtasks.extend(changes.subtasks.iter().map(|(position, row)| values![&head.id, *position, json(row)]));
+        self.subtasks
+            .extend(changes.subtasks.iter().map(|(position, row)| values![&head.id, *position, version, json(row)]));
         self.tasks.extend(changes.tasks.iter().map(|row| {
             let Task { id, kind, subtask, daemon, status, .. } = &row.task;
             let (subtask, daemon) = (subtask.as_deref(), daemon.as_deref());
-            values![&head.id, number(id), kind.as_str(), subtask, daemon, status.is_open(), json(row)]
+            values![&head.id, number(id), version, kind.as_str(), subtask, daemon, status.is_open(), json(row)]
         }));
         let needs = changes.needs.iter();
         self.needs.extend(needs.map(|it| values![&it.id, &head.id, it.closed_at.is_none(), it.opened_at, json(it)]));
@@ -159,14 +177,15 @@ impl Rows {
                 disposition = excluded.disposition, active = excluded.active, finished_at = excluded.finished_at",
         );
         batch.insert(
-            "goal_subtask (goal, position, body)",
+            "goal_subtask (goal, position, version, body)",
             self.subtasks,
-            "ON CONFLICT (goal, position) DO UPDATE SET body = excluded.body",
+            "ON CONFLICT (goal, position) DO UPDATE SET version = excluded.version, body = excluded.body",
         );
         batch.insert(
-            "task (goal, n, kind, subtask, daemon, open, body)",
+            "task (goal, n, version, kind, subtask, daemon, open, body)",
             self.tasks,
-            "ON CONFLICT (goal, n) DO UPDATE SET daemon = excluded.daemon, open = excluded.open, body = excluded.body",
+            "ON CONFLICT (goal, n) DO UPDATE
+             SET version = excluded.version, daemon = excluded.daemon, open = excluded.open, body = excluded.body",
         );
         batch.insert(
             "need (id, goal, open, opened_at, body)",

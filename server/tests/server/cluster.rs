@@ -52,6 +52,30 @@ fn two_servers_share_a_goal_and_show_the_same_events() {
 }
 
 #[test]
+fn a_goal_steered_through_one_server_is_the_same_on_the_other() {
+    let mut one = Rig::postgres();
+    let mut two = one.peer();
+    let (near, far) = (one.start(), two.start());
+    let daemon = Daemon::join(&near, "d", 1);
+    let goal = near.create("Grow", commands(2));
+    let first = daemon.assigned();
+    let added = json!([{"key": "more", "run": "true", "workspace": "none", "depends_on": ["c0"]}]);
+    let actions = [
+        json!({"action": "pause"}),
+        json!({"action": "add_subtasks", "subtasks": added}),
+        json!({"action": "skip", "key": "c1"}),
+        json!({"action": "resume"}),
+    ];
+    for (action, client) in actions.into_iter().zip([&far, &far, &near, &far]) {
+        client.post(&format!("/goals/{goal}/actions"), action).ok();
+        assert_eq!(near.goal(&goal), far.goal(&goal));
+    }
+    daemon.finish(&first);
+    daemon.work();
+    assert_eq!(each(&far.settled(&goal)["subtasks"], "status"), ["completed", "skipped", "completed"]);
+}
+
+#[test]
 fn a_dead_servers_daemons_move_or_lose_their_tasks() {
     let mut one = Rig::postgres().with("lease = '2s'");
     let mut two = one.peer();

@@ -113,7 +113,7 @@ impl Admission {
         }
     }
 
-    /// Forgets a task whose state is about to be read again.
+    /// Forgets a task that is no longer open.
     pub fn remove_task(&mut self, id: &str) {
         self.release(id);
         self.queue.remove(id);
