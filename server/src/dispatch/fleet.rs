@@ -69,7 +69,7 @@ impl State {
         let disowned = self.admission.leases_of(&id).filter(|task| !announced.contains(*task)).cloned().collect();
         self.lose(disowned);
         for task in announced {
-            if !self.leased_to(&id, &task).is_some_and(|task| task.status == TaskStatus::Running) {
+            if self.leased_to(&id, &task).is_none_or(|task| task.status != TaskStatus::Running) {
                 self.turn.sends.push((link.clone(), ToDaemon::Stop { task }));
             }
         }

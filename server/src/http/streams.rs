@@ -22,7 +22,8 @@ use crate::store::access::Caller;
 use crate::store::events::{self, Frame};
 use crate::store::{goals, transcripts};
 
-const PAGE: usize = 500;
+/// Bounds what each client holds at once, however large a commit or its backlog is.
+const PAGE: usize = 128;
 /// A client that takes longer than this over one page is dropped, and resumes.
 const PATIENCE: Duration = Duration::from_secs(30);
 /// After a quiet spell an event goes out at once. In a burst, each client costs one write in this time.
@@ -92,7 +93,12 @@ async fn send_events(app: &App, client: &mut Client, mut seen: i64, goal: Option
                     break;
                 };
                 let wanted = |frame: &&Frame| frame.seq > seen && (goal.is_none() || frame.goal.as_deref() == goal);
-                texts.extend(frames.iter().filter(wanted).map(|frame| frame.json.clone()));
+                for page in frames.chunks(PAGE) {
+                    texts.extend(page.iter().filter(wanted).map(|frame| frame.json.clone()));
+                    if texts.len() >= PAGE {
+                        client.send(std::mem::take(&mut texts)).await?;
+                    }
+                }
                 seen = frames.last().map_or(seen, |last| last.seq.max(seen));
                 next = commits.try_recv();
             }

@@ -13,11 +13,11 @@ fn events_resume_with_none_missed_or_doubled(mut rig: Rig) {
     let other = client.create("Another", commands(2));
     client.settled(&other);
     // More events than one page of the store.
-    let goal = client.create("Many", commands(260));
+    let goal = client.create("Many", commands(100));
     let events = live.until_completed(&goal);
     let numbers = each(&json!(events), "seq");
     assert_eq!(numbers, (1..=events.len()).collect::<Vec<_>>());
-    assert!(events.len() > 500);
+    assert!(events.len() > 150);
 
     let client = rig.start();
     assert_eq!(client.socket("/events?after=7").until_completed(&goal), events[7..]);
