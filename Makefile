@@ -11,7 +11,7 @@ SKILLS_DIRS ?= $(HOME)/.claude/skills $(HOME)/.agents/skills
 override GOAL := $(value GOAL)
 export GOAL
 
-.PHONY: bench help run build test lint test-rust test-web test-model schemas chaos dist dogfood agent-skills setup-build setup-test
+.PHONY: fuzz bench help run build test lint test-rust test-web test-model schemas chaos dist dogfood agent-skills setup-build setup-test
 .DELETE_ON_ERROR:
 .NOTPARALLEL:
 
@@ -40,6 +40,9 @@ test-web: setup-test node_modules/.package-lock.json web/dist/index.html ## The 
 
 test-model: ## The built-in agent against a real llama.cpp server (not part of `make test`)
 	scripts/test-model
+
+fuzz: setup-build ## Give the parsers far more damaged input than `make test` does; ROUNDS=N sets how much
+	FUZZ_ROUNDS=$(or $(ROUNDS),300000) $(CARGO) test --locked --workspace -- damaged no_header never_survives scopes_that
 
 bench: build ## Measure the release binary; MEASURES="dispatch idle" picks some
 	python3 scripts/bench "$(MUSTER)" $(MEASURES)

@@ -101,20 +101,19 @@ async fn inspect(
         blocking(move || anyhow::Ok((config::project(&top)?, roles::load(&top))))
     };
     let (config, roles) = read.await?;
-    let found = worker.workspaces.inspect(&top, base, include_dirty, goal, config).await?;
-    let crate::workspace::Base { repo, project, base, snapshot_of, target, config, mut notices } = found;
-    notices.extend(sharing_notice(&config));
-    let mcp = read_mcp(&worker.home, &top, &project).unwrap_or_else(|error| {
-        notices.push(format!("The servers of .mcp.json are not used: {error:#}"));
+    let mut found = worker.workspaces.inspect(&top, base, include_dirty, goal, config).await?;
+    found.notices.extend(sharing_notice(&found.config));
+    let mcp = read_mcp(&worker.home, &top, &found.project).unwrap_or_else(|error| {
+        found.notices.push(format!("The servers of .mcp.json are not used: {error:#}"));
         None
     });
-    let offered = ProjectOffer { repo: repo.clone(), project: project.clone() };
+    let offered = ProjectOffer { repo: found.repo.clone(), project: found.project.clone() };
     worker.offer.send_if_modified(|offer| {
         let is_new = !offer.projects.contains(&offered);
         offer.projects.extend(is_new.then_some(offered));
         is_new
     });
-    Ok(Inspection { repo, project, base, snapshot_of, target, config, roles, mcp, notices })
+    Ok(Inspection { roles, mcp, ..found })
 }
 
 fn sharing_notice(config: &ProjectConfig) -> Option<String> {

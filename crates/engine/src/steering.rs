@@ -1,11 +1,9 @@
 //! A person's actions on a goal and its subtasks.
 
 use muster_protocol::{
-    Action, Check, CheckOutcome, CheckSource, Disposition, Finding, GoalStatus, NeedKind, ReviewComment, Saved,
-    SubtaskSpec, SubtaskStatus as Status, TaskStatus,
+    Action, Check, CheckOutcome, CheckSource, GoalStatus, SubtaskSpec, SubtaskStatus as Status, TaskStatus,
 };
 
-use crate::needs::Ask;
 use crate::planning::words;
 use crate::rows::{Hold, Job, Skip};
 use crate::validate::Author;
@@ -86,7 +84,11 @@ impl Run {
     }
 
     /// Finds a subtask and, if `allows` does, revives the goal for an intervention on it.
-    fn steer(&mut self, key: &str, allows: impl FnOnce(&Self, usize) -> Result<(), String>) -> Result<usize, Refusal> {
+    pub(crate) fn steer(
+        &mut self,
+        key: &str,
+        allows: impl FnOnce(&Self, usize) -> Result<(), String>,
+    ) -> Result<usize, Refusal> {
         let at = self.position(key)?;
         self.require_steerable()?;
         if self.subtasks[at].terms.skip == Some(Skip::Replaced) {
@@ -211,7 +213,7 @@ impl Run {
     }
 
     /// Asks a subtask's running task to stop and hand in its files. Says whether there was one.
-    fn stop_running(&mut self, at: usize) -> bool {
+    pub(crate) fn stop_running(&mut self, at: usize) -> bool {
         let is_running = |number: &u32| {
             self.tasks.get(*number).is_some_and(|row| row.job == Job::Work && row.task.status.is_leased())
         };
@@ -272,82 +274,6 @@ impl Run {
             self.reopen(at);
         } else {
             self.interrupt(at);
-        }
-        Ok(())
-    }
-
-    fn take_over(&mut self, by: &str, key: &str) -> Result<(), Refusal> {
-        let at = self.steer(key, |run, at| match &run.subtasks[at] {
-            row if !row.spec.changes_files() => Err("changes no files, so there is nothing to take over".into()),
-            row if row.progress.hold == Some(Hold::Conflict) || run.flow.unmet[at] > 0 => {
-                Err("does not have its input yet".into())
-            }
-            _ => Ok(()),
-        })?;
-        if self.stop_running(at) {
-            self.close_needs(|need| need.subtask.as_deref() == Some(key));
-        } else {
-            let row = self.edit(at);
-            row.terms.skip = None;
-            row.progress.counted &= !matches!(row.state.status, Status::Completed | Status::Failed);
-            row.progress.feedback.append(&mut row.progress.objections);
-            row.grant_attempt();
-            self.flow.accused.remove(&at);
-            self.reopen(at);
-        }
-        self.hold(at, Hold::Takeover, format!("{by}, who has taken it over"));
-        let message =
-            format!("{by} has taken over \"{}\". `muster takeover` opens it again.", self.subtasks[at].spec.title());
-        self.ask(Ask::new(NeedKind::Takeover, Some(at), message, &["give back"]));
-        Ok(())
-    }
-
-    fn hand_back(&mut self, by: &str, key: &str, saved: Option<Saved>, result: Option<String>) -> Result<(), Refusal> {
-        let at = self.steer(key, |run, at| match run.subtasks[at].progress.hold {
-            Some(Hold::Takeover) => Ok(()),
-            _ => Err("is not taken over".into()),
-        })?;
-        if saved.is_some() {
-            let progress = &mut self.edit(at).progress;
-            progress.thread.carry = saved;
-            progress.given_result = Some(result.unwrap_or_else(|| format!("{by} made this change by hand.")));
-        }
-        self.reopen(at);
-        Ok(())
-    }
-
-    /// Each comment goes, as a finding, to the last subtask that changed its file.
-    fn review(&mut self, by: &str, comments: Vec<ReviewComment>) -> Result<(), Refusal> {
-        self.require_steerable()?;
-        if matches!(self.row.head.disposition, Some(Disposition::Accepted | Disposition::Merged)) {
-            return Err(Refusal::Conflict("the work is already merged: send a follow-up instead".into()));
-        }
-        let done: Vec<_> = self.subtasks.iter().map(|row| row.state.status == Status::Completed).collect();
-        let changed = |at: usize, path: &String| {
-            done[at] && self.subtasks[at].product.as_ref().is_some_and(|made| made.changed.contains(path))
-        };
-        let mut findings = std::collections::BTreeMap::<usize, Vec<Finding>>::new();
-        for ReviewComment { text, path, line } in comments {
-            let author = path.as_ref().and_then(|path| self.graph.order.iter().copied().rfind(|&at| changed(at, path)));
-            let at = author.or_else(|| self.last_author(&done));
-            let at = at.ok_or_else(|| {
-                Refusal::Conflict("no finished work answers for that comment: name a changed file".into())
-            })?;
-            findings.entry(at).or_default().push(Finding { path, line, ..Finding::blocking(words(&text)?) });
-        }
-        if findings.is_empty() {
-            return Err(Refusal::Invalid("a review needs at least one comment".into()));
-        }
-        self.revive();
-        for (at, findings) in findings {
-            self.edit(at).renew_attempts();
-            let check = Check::new(
-                CheckSource::Review,
-                format!("Review by {by}"),
-                CheckOutcome::Reject,
-                "A person asks for changes.",
-            );
-            self.object(at, Check { findings, ..check });
         }
         Ok(())
     }

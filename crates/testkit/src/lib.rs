@@ -17,6 +17,7 @@
 
 mod agents;
 mod api;
+pub mod fuzz;
 pub mod model;
 mod muster;
 mod postgres;

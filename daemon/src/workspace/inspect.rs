@@ -4,6 +4,7 @@ use std::fs::{self, File};
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
+use muster_protocol::link::Inspection;
 use muster_protocol::{Commit, ProjectConfig};
 
 use super::repository::{Repository, listed, nul_separated};
@@ -11,22 +12,8 @@ use super::rules::Rules;
 use super::{Workspaces, blocking, copy, lock, tree};
 use crate::project;
 
-/// The git side of an inspection.
-#[derive(Debug, Clone)]
-pub struct Base {
-    /// The checkout's canonical top folder.
-    pub repo: String,
-    pub project: String,
-    pub base: Commit,
-    pub snapshot_of: Option<Commit>,
-    pub target: Option<String>,
-    /// With detected values filled in.
-    pub config: ProjectConfig,
-    pub notices: Vec<String>,
-}
-
 impl Workspaces {
-    /// Reads the repository that holds `folder`. With `goal`, the base is kept under a ref.
+    /// The git side of an inspection of the repository that holds `folder`. With `goal`, the base is kept under a ref.
     pub async fn inspect(
         &self,
         folder: &Path,
@@ -34,7 +21,7 @@ impl Workspaces {
         include_dirty: bool,
         goal: Option<String>,
         mut config: ProjectConfig,
-    ) -> Result<Base> {
+    ) -> Result<Inspection> {
         let folder = folder.to_owned();
         blocking(self, move |this| {
             let repo = this.repository(&folder)?;
@@ -68,7 +55,8 @@ impl Workspaces {
             }
             let project = project_id(&repo, &base)?;
             let target = current_branch(&repo);
-            Ok(Base { repo: repo.top.to_string_lossy().into(), project, base, snapshot_of, target, config, notices })
+            let repo = repo.top.to_string_lossy().into();
+            Ok(Inspection { repo, project, base, snapshot_of, target, config, notices, ..Inspection::default() })
         })
         .await
     }

@@ -38,7 +38,6 @@ pub use acquire::{Claim, Recovered};
 pub use branch::Delivery;
 pub use conflict::Resolving;
 pub use diff::Change;
-pub use inspect::Base;
 pub use merge::Merged;
 pub use pool::Trust;
 pub use worktree::{Leftovers, Worktree};

@@ -109,7 +109,8 @@ impl ToolCaches {
     pub fn allow(&self, mut policy: Policy, worktree: &Path) -> Policy {
         // Yarn 1 opens the person's own file whatever it is told, and stops if it cannot.
         if worktree.join("yarn.lock").exists() && !worktree.join(".yarnrc.yml").exists() {
-            policy.read.extend(person_home().map(|home| home.join(".npmrc")));
+            let is_harmless = |file: &PathBuf| fs::read_to_string(file).is_ok_and(|text| !has_unused_tokens(&text));
+            policy.read.extend(person_home().map(|home| home.join(".npmrc")).filter(is_harmless));
         }
         policy.write.extend(["cargo", "shared"].map(|folder| self.root.join(folder)));
         policy.read(self.root.join("npmrc"))
@@ -154,6 +155,10 @@ fn without_unused_tokens(npmrc: &str) -> String {
     npmrc.lines().filter(wanted).flat_map(|line| [line, "\n"]).collect()
 }
 
+fn has_unused_tokens(npmrc: &str) -> bool {
+    without_unused_tokens(npmrc).lines().count() < npmrc.lines().count()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -166,6 +171,7 @@ mod tests {
             without_unused_tokens(npmrc),
             "@acme:registry=https://npm.acme.test/\n//npm.acme.test/:_authToken=a\n"
         );
+        assert!(has_unused_tokens(npmrc) && !has_unused_tokens(&without_unused_tokens(npmrc)));
 
         let config = registry_tables("[build]\ntarget-dir = '/shared'\n[source.crates-io]\nreplace-with = 'mirror'\n");
         assert!(config.contains("mirror") && !config.contains("target-dir"), "{config}");

@@ -61,3 +61,21 @@ async fn we_accept_the_signatures_of_ssh_keygen() {
     assert!(problem(mail("agent-relay", "false")).contains("altered"));
     assert!(problem(mail("git", "true")).contains("does not match"));
 }
+
+#[tokio::test]
+async fn a_damaged_envelope_is_refused_or_fails_its_signature() {
+    let world = World::new();
+    let a = world.join("a").await;
+    a.signers().trust("a", &a.keygen().unwrap().public()).unwrap();
+    let mut task = Envelope::new("a", "b", Kind::Task, "修正", "Do it.");
+    task.dispatch = Some(Box::new(json!({"runtime": "codex", "repo": "/r", "paths": ["src/"], "timeout_minutes": 5})));
+    let mut question = Envelope::new("a", "b", Kind::Question, "Which?", "");
+    question.question = serde_json::from_value(json!({"options": ["A=one", "B=two"], "recommend": "A"})).unwrap();
+    for envelope in [task, question] {
+        let sealed: Value = serde_json::from_str(a.seal(envelope).unwrap().text()).unwrap();
+        for json in muster_testkit::fuzz::damaged(sealed.clone()) {
+            let holds = Mail::try_from(json.to_string()).is_ok_and(|mail| a.signers().verify(&mail).is_ok());
+            assert_eq!(holds, json == sealed, "{json}");
+        }
+    }
+}

@@ -115,7 +115,7 @@ impl<'a> Transcriber<'a> {
 
     /// The outcome of a permission request. Options are chosen by kind, since their ids differ between agents.
     pub async fn decide(&mut self, request: &Value) -> Value {
-        let mut call = request["toolCall"].clone();
+        let mut call = Value::from(request["toolCall"].as_object().cloned().unwrap_or_default());
         if let Some(known) = self.calls.get(text(&call["toolCallId"])).filter(|_| call["kind"].is_null()) {
             call["kind"] = known.fields["kind"].clone();
         }
@@ -183,5 +183,25 @@ mod tests {
         assert!(!allows(&reader, &edit("/work/a")) && allows(&reader, &command));
         assert!(!allows(&Turn { unconfined: true, ..reader }, &command));
         assert!(!allows(&Turn { tools: Some(vec!["Read".into(), "Edit".into()]), ..author }, &command));
+    }
+
+    #[tokio::test]
+    async fn damaged_updates_never_keep_a_request_from_its_answer() {
+        let stream = json!([
+            {"sessionUpdate": "agent_message_chunk", "content": {"text": "Hi"}},
+            {"sessionUpdate": "tool_call", "toolCallId": "t", "kind": "edit", "status": "pending", "rawInput": {"a": 1}},
+            {"toolCall": {"toolCallId": "t", "title": "Edit", "locations": [{"path": "a"}]},
+             "options": [{"kind": "allow_once", "optionId": "y"}, {"kind": "reject_once", "optionId": "n"}]},
+            {"sessionUpdate": "tool_call_update", "toolCallId": "t", "status": "failed", "content": [{"content": {"text": "Permission denied"}}]},
+            {"sessionUpdate": "usage_update", "cost": {"currency": "USD", "amount": 0.1}},
+        ]);
+        let (turn, events) = (Turn { writable: true, ..Turn::default() }, Events(tokio::sync::mpsc::channel(1).0));
+        for stream in muster_testkit::fuzz::damaged(stream) {
+            let mut reader = Transcriber { is_live: true, ..Transcriber::new(&turn, &events) };
+            for message in items(&stream) {
+                reader.update(message).await;
+                assert!(reader.decide(message).await["outcome"].is_string(), "{stream}");
+            }
+        }
     }
 }

@@ -154,7 +154,7 @@ impl Transcriber {
         for model in models.as_object().into_iter().flat_map(|models| models.values()) {
             let is_priced = model["costBasis"] != "unknown";
             total += Usage {
-                input_tokens: count(&model["inputTokens"]) + count(&model["cacheCreationInputTokens"]),
+                input_tokens: count(&model["inputTokens"]).saturating_add(count(&model["cacheCreationInputTokens"])),
                 cached_tokens: count(&model["cacheReadInputTokens"]),
                 output_tokens: count(&model["outputTokens"]),
                 cost_usd: model["costUSD"].as_f64().filter(|_| is_priced),
@@ -163,5 +163,39 @@ impl Transcriber {
             };
         }
         crate::runtime::common::since(total, counted)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use muster_host::process::Exit;
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_damaged_stream_replies_only_if_its_result_says_so() {
+        let usage = json!({"inputTokens": 9, "cacheCreationInputTokens": 2, "outputTokens": 1, "costUSD": 0.1});
+        let stream = json!([
+            {"type": "system", "subtype": "init", "session_id": "s", "mcp_servers": [{"name": "m", "status": "failed"}]},
+            {"type": "system", "subtype": "api_retry", "error": "authentication_failed", "attempt": 1},
+            {"type": "assistant", "message": {"content": [
+                {"type": "text", "text": "Hi"}, {"type": "tool_use", "id": "t", "name": "Bash", "input": {"command": "ls"}}]}},
+            {"type": "user", "tool_result_meta": [{"id": "t", "blocked_hosts": ["h"]}],
+             "message": {"content": [{"tool_use_id": "t", "content": [{"text": "x: Read-only file system"}]}]}},
+            {"type": "assistant", "error": "rate_limit"},
+            {"type": "rate_limit_event", "rate_limit_info": {"status": "rejected", "resetsAt": 9}},
+            {"type": "result", "is_error": false, "result": "So: {\"result\": \"é\"}", "errors": [], "modelUsage": {"m": usage}},
+        ]);
+        let turn = Turn { schema: Some(json!({})), ..Turn::default() };
+        for stream in muster_testkit::fuzz::damaged(stream) {
+            let mut reader = Transcriber::default();
+            items(&stream).iter().for_each(|event| _ = reader.read(event, &mut Vec::new()));
+            let ended = Ended { exit: Exit::Code(0), stderr: String::new(), stopped: false };
+            let replied =
+                reader.finish("claude", &turn, &ended).is_ok_and(|report| matches!(report.end, End::Replied(_)));
+            let result = items(&stream).iter().rfind(|event| event["type"] == "result");
+            assert_eq!(replied, result.is_some_and(|result| result["is_error"] == false), "{stream}");
+        }
     }
 }

@@ -171,3 +171,38 @@ fn classify(message: &str, rollout: &Rollout) -> FailureKind {
         _ => FailureKind::Other,
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use muster_host::process::Exit;
+
+    use super::*;
+    use crate::runtime::stream::items;
+
+    #[tokio::test]
+    async fn a_damaged_stream_replies_only_if_its_turn_completed() {
+        let stream = json!([
+            {"type": "thread.started", "thread_id": "t"},
+            {"type": "error", "message": "unexpected status 500"},
+            {"type": "item.started", "item": {"id": "1", "type": "command_execution", "command": "ls"}},
+            {"type": "item.completed", "item": {"id": "1", "type": "command_execution", "aggregated_output": "x: Read-only file system"}},
+            {"type": "item.completed", "item": {"id": "2", "type": "mcp_tool_call", "server": "s", "result": {"content": [{"type": "image"}]}}},
+            {"type": "item.completed", "item": {"type": "agent_message", "text": "```json\n{\"result\": \"é\"}\n```"}},
+            {"type": "turn.failed", "error": {"message": "hit your usage limit"}},
+            {"type": "turn.completed", "usage": {"input_tokens": 9, "cached_input_tokens": 2, "output_tokens": 1}},
+        ]);
+        let (turn, events) =
+            (Turn { schema: Some(json!({})), ..Turn::default() }, Events(tokio::sync::mpsc::channel(1).0));
+        for stream in muster_testkit::fuzz::damaged(stream) {
+            let mut reader = Transcriber::new(&turn);
+            items(&stream).iter().for_each(|event| _ = reader.read(event, &mut Vec::new()));
+            let ended = Ended { exit: Exit::Code(0), stderr: String::new(), stopped: false };
+            let report = reader.finish("codex", &ended, Rollout::default(), &events).await;
+            let last = items(&stream)
+                .iter()
+                .map(|event| text(&event["type"]))
+                .rfind(|kind| ["turn.failed", "turn.completed"].contains(kind));
+            assert_eq!(matches!(report.end, End::Replied(_)), last == Some("turn.completed"), "{stream}");
+        }
+    }
+}

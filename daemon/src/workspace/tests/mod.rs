@@ -27,7 +27,7 @@ fn workspaces(home: &tempfile::TempDir, limits: &PoolConfig) -> Workspaces {
 }
 
 async fn open(all: &Workspaces, folder: &Path, config: ProjectConfig, dirty: bool) -> Workspace {
-    let Base { repo, project, base, snapshot_of, config, .. } =
+    let muster_protocol::link::Inspection { repo, project, base, snapshot_of, config, .. } =
         all.inspect(folder, None, dirty, Some("goal".into()), config).await.unwrap();
     let context = GoalContext {
         goal: "goal".into(),
