@@ -1,6 +1,8 @@
 //! Turns a worktree's files into a commit under a ref, and cleans a worktree whose files are no longer needed.
 
 use std::collections::HashSet;
+use std::fs;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
@@ -50,6 +52,8 @@ impl Saving<'_> {
         let mut written =
             scan.new_files(tree, |path| !self.rules.is_never_committed(&tree.path, path) && !(self.is_setups)(path))?;
         written.extend(scan.modified.iter().filter(is_work).cloned());
+        restore_access(&tree.path, &written);
+        drop_untouched(repo, tree, &mut written)?;
         if !written.is_empty() {
             let add = git.command(["update-index", "--add", "--replace", "-z", "--stdin"]);
             add.input(nul_separated(&written)).text_blocking()?;
@@ -110,6 +114,43 @@ impl Saving<'_> {
         }
         Ok(moved)
     }
+}
+
+/// Gives the owner back the access that a fresh checkout has to these files and their folders. Git records no such
+/// modes, and cannot take a file out of a read-only folder, so they would otherwise reach the next task.
+fn restore_access(root: &Path, files: &[PathBuf]) {
+    let paths: HashSet<&Path> = files.iter().flat_map(|file| file.ancestors()).collect();
+    for path in paths.into_iter().map(|path| root.join(path)) {
+        let Ok(found) = path.symlink_metadata() else { continue };
+        // A file with a second name may be a cache's, and is not ours to change.
+        let needed = if found.is_dir() {
+            0o700
+        } else if found.is_file() && found.nlink() == 1 {
+            0o600
+        } else {
+            0
+        };
+        if found.mode() & needed != needed {
+            // If this fails and it matters, git says so.
+            let _ = fs::set_permissions(&path, fs::Permissions::from_mode(found.mode() | needed));
+        }
+    }
+}
+
+/// Leaves out the files that are byte for byte as they were committed. Git would convert one that was committed
+/// before `.gitattributes` asked for other line ends or for LFS, and that is no part of the work.
+fn drop_untouched(repo: &Repository, tree: &Tree, files: &mut Vec<PathBuf>) -> Result<()> {
+    let read = repo.read()?;
+    let committed = find(&read, &tree.head)?.tree()?;
+    let is_untouched = |path: &Path| {
+        let (entry, full) = (committed.get_path(path).ok()?, tree.path.join(path));
+        let found = full.symlink_metadata().ok().filter(fs::Metadata::is_file)?;
+        let mode = if found.mode() & 0o100 == 0 { 0o100644 } else { 0o100755 };
+        let blob = read.find_blob(entry.id()).ok().filter(|blob| blob.size() as u64 == found.len())?;
+        Some(entry.filemode() == mode && fs::read(full).ok()? == blob.content())
+    };
+    files.retain(|path| is_untouched(path) != Some(true));
+    Ok(())
 }
 
 impl Seen {

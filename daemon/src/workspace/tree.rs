@@ -97,7 +97,11 @@ impl Tree {
         for gone in self.submodules.extract_if(.., |tree| !is_wanted(tree) || !tree.is_in_place()) {
             gone.remove()?;
         }
-        self.git().command(["checkout", "--quiet", "--force", "--detach", commit, "--"]).text_blocking()?;
+        let output =
+            self.git().command(["checkout", "--quiet", "--force", "--detach", commit, "--"]).output_blocking()?;
+        // Git only warns of a file that it could not take away, which would then pass for the next task's work.
+        ensure!(!output.stderr.contains("unable to unlink"), "`git checkout` failed: {}", output.stderr);
+        output.checked()?;
         self.left_at(commit);
         self.empty_submodules.clear();
         for (relative, commit) in wanted {
