@@ -122,6 +122,9 @@ pub fn answer(need: &Need, typed: &str) -> Answer {
     let (first, rest) = typed.split_once([' ', ':']).unwrap_or((typed, ""));
     // A question can be answered in the person's own words, but a bare number is always meant as a choice.
     let takes_words = need.options.is_empty() || need.kind == NeedKind::Question && typed.parse::<usize>().is_err();
+    // A conflict is answered with a revision, and a commit's short id can be all digits.
+    let takes_words =
+        takes_words || need.kind == NeedKind::Conflict && (typed.len() > 3 || typed.parse::<u8>().is_err());
     let (choice, note) = if !is_option(typed) && is_option(first) {
         (first, rest.trim())
     } else if !is_option(typed) && takes_words {

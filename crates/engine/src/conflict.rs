@@ -53,9 +53,10 @@ impl Run {
 
     pub(crate) fn ask_about_conflict(&mut self, at: Option<usize>, why: &str) {
         let Some(Conflict { ours, theirs, files, .. }) = &self.row.merges.open else { return };
+        let why = why.trim_end_matches('.');
         let message = format!(
-            "A merge conflicts in {}: {why}. Merge {theirs} into {ours} yourself and answer with that commit as the \
-             note, or rerun or skip one side.",
+            "A merge conflicts in {}: {why}. Merge {theirs} into {ours} yourself and answer with that commit's id or \
+             branch, or rerun or skip one side.",
             files.join(", ")
         );
         self.ask(Ask::new(NeedKind::Conflict, at, message, &["retry", "fail"]));
@@ -66,7 +67,11 @@ impl Run {
         match (choice, at) {
             (Some("fail"), Some(at)) => self.fail(at, error),
             (Some("fail"), None) => self.fail_goal(error),
-            _ => _ = self.queue(Job::Resolve { given: note.filter(|_| choice.is_none()).map(str::to_owned) }, at),
+            _ => {
+                // Beside `retry`, one word is a revision too; a sentence is a remark.
+                let given = note.filter(|note| choice.is_none() || !note.contains(char::is_whitespace));
+                self.queue(Job::Resolve { given: given.map(str::to_owned) }, at);
+            }
         }
     }
 }

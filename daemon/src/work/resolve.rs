@@ -21,7 +21,7 @@ pub async fn resolve(
             let resolving = workspace.begin_resolution(&conflict).await?;
             let agent = agent.filter(|_| !resolving.files.is_empty());
             if agent.is_none() && !resolving.files.is_empty() {
-                return Err(Halt::failed(format!("These files conflict: {}", resolving.files.join(", "))));
+                return Err(Halt::failed("no agent takes part in this goal"));
             }
             settle(task, &resolving, agent.as_deref()).await?;
             workspace.finish_resolution(&resolving, task.report.commit.clone()).await?

@@ -1,5 +1,7 @@
 //! Sets a conflict up for whoever settles it, and checks what they did.
 
+use std::path::Path;
+
 use anyhow::{Context, Result, ensure};
 use muster_protocol::{Commit, Conflict};
 
@@ -50,8 +52,14 @@ impl Workspace {
         blocking(self, move |this| {
             let result = saved.unwrap_or_else(|| start.clone());
             let mut strays = changed_paths(&this.repo, &start, &result)?;
+            let moved: Vec<_> = files.iter().filter_map(|path| Some((path, moved_from(&conflict, path)?))).collect();
             strays.retain(|path| !files.contains(path) && !locks.iter().any(|lock| lock.path == *path));
+            strays.retain(|path| !moved.iter().any(|(_, place)| Path::new(path).starts_with(place)));
             ensure!(strays.is_empty(), "only the conflicted files may change, but so did: {}", strays.join(", "));
+            for (path, place) in moved {
+                let is_gone = this.repo.entry(&result, path)?.is_none();
+                ensure!(is_gone, "the two sides have different kinds of thing at {place}, and one is still at {path}");
+            }
             for path in &files {
                 let markers =
                     |commit| this.repo.file(commit, path).map(|file| count_markers(&file.unwrap_or_default()));
@@ -81,6 +89,12 @@ impl Workspace {
         self.keep("resolution", &commit)?;
         Ok(commit)
     }
+}
+
+/// Where a file and a folder or link want the same path, git moves one of them to `PATH~COMMIT`.
+fn moved_from<'a>(conflict: &Conflict, path: &'a str) -> Option<&'a str> {
+    let (place, side) = path.rsplit_once('~')?;
+    (side == conflict.ours || side == conflict.theirs).then_some(place)
 }
 
 fn count_markers(file: &[u8]) -> usize {
