@@ -8,6 +8,7 @@ use muster_protocol::{
 use crate::Run;
 use crate::authoring::{describe, is_green_gate};
 use crate::flow::{distinct, is_done};
+use crate::report::result_of;
 use crate::rows::{Job, Skip};
 
 /// The work that may reach the goal's branch.
@@ -56,8 +57,10 @@ impl Run {
     }
 
     pub(crate) fn take_delivery(&mut self, report: Report) {
+        let surprises = result_of(&report).unwrap_or("").lines().map(str::to_owned).collect();
         self.publish(report.published);
         let ending = &mut self.row.ending;
+        ending.surprises = surprises;
         ending.checks = report.checks;
         let red: Vec<_> = ending.checks.iter().filter(|check| is_red(check)).collect();
         if red.is_empty() {
@@ -111,7 +114,7 @@ impl Run {
         self.end(status, verification);
         let options = &self.row.brief.options;
         let wanted = options.auto_accept || (self.frozen.context.config.auto_accept && !options.no_auto_accept);
-        if wanted && status == GoalStatus::Completed && self.gates_are_green() {
+        if wanted && status == GoalStatus::Completed && self.gates_are_green() && self.row.ending.surprises.is_empty() {
             // With no branch, no target or no verification there is nothing to accept by itself.
             self.accept(AcceptOptions::default()).ok();
         }

@@ -94,6 +94,8 @@ pub(crate) struct Ending {
     /// The gates on the merged result.
     pub checks: Vec<Check>,
     pub published: Option<Published>,
+    /// How the branch differs from what the person expects: a commit of theirs left out, uncommitted lines let in.
+    pub surprises: Vec<String>,
     /// The branch's tip as last seen, with any commits that a person added.
     pub tip: Option<Commit>,
     /// The merged result for which a repair was last considered.

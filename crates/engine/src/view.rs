@@ -92,6 +92,7 @@ impl Run {
         notices.extend(
             changers.map(|row| format!("`{}` may delete or disable tests, or change how they run.", row.spec.key)),
         );
+        notices.extend(self.row.ending.surprises.iter().cloned());
         notices.dedup();
         notices
     }
@@ -116,7 +117,8 @@ impl Run {
         let (from, to) = match (subtask, saved, &self.row.ending.published) {
             (Some(_), Some(saved), _) => (saved.input, saved.commit),
             (None, _, Some(published)) => {
-                (context.snapshot_of.as_ref().unwrap_or(&context.base).clone(), published.head.clone())
+                let tip = self.row.ending.tip.as_ref().unwrap_or(&published.head);
+                (context.snapshot_of.as_ref().unwrap_or(&context.base).clone(), tip.clone())
             }
             (None, _, None) if !self.status().is_finished() => {
                 return Err(Refusal::Conflict("the goal has no branch yet: name a subtask to see its diff".into()));

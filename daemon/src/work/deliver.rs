@@ -134,7 +134,9 @@ pub async fn persist(
     }
     let redactor = task.transcript.redactor();
     let files = texts.into_iter().map(|(path, text)| NoteFile { path, text: redactor.redact(&text).into_owned() });
-    task.report.published = Some(task.workspace()?.persist(published, folder, files.collect(), message).await?);
+    let published = task.workspace()?.persist(published, folder, files.collect(), message).await?;
+    task.report.reply = Some(Reply::Text(format!("The notes are in {folder} on {}.", published.branch)));
+    task.report.published = Some(published);
     Ok(())
 }
 

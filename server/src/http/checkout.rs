@@ -5,7 +5,7 @@ use axum::extract::{Path, Query};
 use muster_engine::{Frozen, Input, Run};
 use muster_protocol::api::{BranchState, Checkin, Checkout, Diff, NewCheckout};
 use muster_protocol::link::{Request, Response};
-use muster_protocol::{Action, Goal, GoalContext, NeedKind};
+use muster_protocol::{Action, Goal, GoalContext, NeedKind, Task, TaskStatus};
 
 use super::Shared;
 use super::extract::{Body, Operator, Viewer};
@@ -44,18 +44,40 @@ pub async fn goal_diff(
     Query(query): Query<OfSubtask>,
 ) -> Result<Json<Diff>> {
     let id = resolve(&app, &id).await?;
+    let key = query.subtask.clone();
+    let holder = if key.is_none() { notice_added_commits(&app, &id).await? } else { None };
     let request = read(&app, &id, move |run, _| run.diff_request(query.subtask.as_deref())).await??;
-    diff(&app, &id, None, request).await
+    if let (Some(key), Request::Diff { from, to, .. }) = (key, &request)
+        && from == to
+        && let Some(task) = goals::tasks(&mut app.conn().await?, &id, Some(&key)).await?.pop()
+        && matches!(task.status, TaskStatus::Cancelled | TaskStatus::Failed)
+    {
+        // The subtask has no output, but what its last attempt changed was kept.
+        return diff_of_task(&app, task).await;
+    }
+    diff(&app, &id, holder, request).await
+}
+
+/// Has the engine learn of commits that a person added to the branch, since `accept` would take them too.
+/// Returns the daemon whose clone has the branch.
+async fn notice_added_commits(app: &App, id: &str) -> Result<Option<String>> {
+    // A goal with no branch, or with no daemon just now, is read as it was last seen.
+    observe_branch(app, id).await.ok();
+    goals::deliverer(&mut app.conn().await?, id).await
 }
 
 /// Read what one task changed
 #[utoipa::path(get, path = "/tasks/{id}/diff", tag = "tasks", responses((status = 200, body = Diff)))]
 pub async fn task_diff(app: Shared, _: Viewer, Path(id): Path<String>) -> Result<Json<Diff>> {
     let task = goals::task(&mut app.conn().await?, &id).await?;
-    let context = context(&app, &task.goal).await?;
+    diff_of_task(&app, task).await
+}
+
+async fn diff_of_task(app: &App, task: Task) -> Result<Json<Diff>> {
+    let context = context(app, &task.goal).await?;
     let from = task.input.unwrap_or_else(|| context.base.clone());
     match task.commit {
-        Some(to) => diff(&app, &task.goal, task.daemon, Request::Diff { context, from, to }).await,
+        Some(to) => diff(app, &task.goal, task.daemon, Request::Diff { context, from, to }).await,
         None => Ok(Json(Diff { to: from.clone(), from, files: vec![] })),
     }
 }
@@ -93,11 +115,12 @@ pub async fn check_out(
     Body(NewCheckout { subtask }): Body<NewCheckout>,
 ) -> Result<Json<Checkout>> {
     let id = resolve(&app, &id).await?;
-    if let Some(key) = &subtask {
-        take_over(&app, &id, key, by.name).await?;
-    }
+    let deliverer = match &subtask {
+        Some(key) => take_over(&app, &id, key, by.name).await.map(|()| None)?,
+        None => notice_added_commits(&app, &id).await?,
+    };
     let (request, holder) = checkout_request(&app, &id, subtask).await?;
-    match ask(&app, &id, holder, request).await? {
+    match ask(&app, &id, holder.or(deliverer), request).await? {
         (_, Response::Checkout(checkout)) => Ok(Json(checkout)),
         _ => Err(wrong_answer()),
     }

@@ -120,14 +120,21 @@ fn a_failed_summary_does_not_fail_the_work() {
 
 #[test]
 fn green_gates_allow_an_automatic_accept() {
-    for (outcome, accepts) in [(CheckOutcome::Pass, true), (CheckOutcome::Untested, false)] {
+    let left_out = Some("Your commit is left out.");
+    for (outcome, note, accepts) in
+        [(CheckOutcome::Pass, None, true), (CheckOutcome::Untested, None, false), (CheckOutcome::Pass, left_out, false)]
+    {
         let plan =
             json!([{ "key": "a", "run": "x" }, { "key": "v", "kind": "verify", "run": "x", "depends_on": ["a"] }]);
         let mut goal = Driver::plan_in(frozen(json!({ "auto_accept": true })), plan);
         goal.pass("a");
         goal.pass("v");
-        goal.run_as("deliver", gate(outcome));
+        goal.run_as("deliver", |report| {
+            gate(outcome)(report);
+            report.reply = note.map(|note| Reply::Text(note.into()));
+        });
         goal.drain();
+        assert_eq!(goal.goal().notices, note.as_slice());
         assert_eq!(goal.goal().head.disposition == Some(Disposition::Accepted), accepts);
     }
 }

@@ -214,6 +214,7 @@ impl Driver {
             }
             Work::Resolve { conflict, .. } => report.commit = Some(self.merge(&conflict.parents)),
             Work::Deliver { branch, .. } => {
+                report.reply = None;
                 report.published =
                     input.filter(|head| head != BASE).map(|head| Published { branch: branch.clone(), head });
             }
