@@ -151,6 +151,7 @@ impl Run {
             return Err(format!("unknown runtime `{name}`; there is {NO_RUNTIME}"));
         }
         spell("runtime", name, self.runtime_names())
+            .map_err(|problem| format!("{problem} (`muster doctor` names any that is configured but not installed)"))
     }
 
     pub(crate) fn runtime_names(&self) -> Vec<&str> {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Mutex;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use muster_formats::redact::is_secret_variable;
@@ -41,9 +42,9 @@ impl Runtimes {
         self.0.iter()
     }
 
-    /// [`Runtime::info`] of each.
+    /// [`Runtime::info`] of each that is installed, so that no task is routed to one that cannot start.
     pub fn infos(&self) -> Vec<RuntimeInfo> {
-        self.iter().map(Runtime::info).collect()
+        self.iter().filter(|runtime| runtime.installed.load(Ordering::Relaxed)).map(Runtime::info).collect()
     }
 
     /// [`Runtime::probe`] of each, side by side.
@@ -80,7 +81,17 @@ impl Runtime {
             max_concurrent: config.max_concurrent,
             limited_until: None,
         };
-        Self { folder: home.root().join("runtimes").join(config.kind.as_str()), name, config, info: Mutex::new(info) }
+        let folder = home.root().join("runtimes").join(config.kind.as_str());
+        let runtime = Self { folder, name, config, info: Mutex::new(info), installed: false.into() };
+        runtime.look_for_program();
+        runtime
+    }
+
+    /// Notes whether the runtime is installed now, and says so.
+    pub(super) fn look_for_program(&self) -> bool {
+        let found = self.config.kind == RuntimeKind::Builtin || self.program().is_some();
+        self.installed.store(found, Ordering::Relaxed);
+        found
     }
 
     /// The first word of `--version` that starts with a digit.

@@ -17,6 +17,7 @@ mod stream;
 mod turn;
 
 use std::path::{Path, PathBuf};
+use std::sync::atomic::AtomicBool;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
@@ -36,6 +37,8 @@ pub struct Runtime {
     /// This runtime's own folder in Muster's home, which agents cannot reach. It may not exist yet.
     folder: PathBuf,
     info: Mutex<RuntimeInfo>,
+    /// Whether its program was there when it was last probed.
+    installed: AtomicBool,
 }
 
 /// What asking a runtime about itself showed.
@@ -193,7 +196,7 @@ impl Runtime {
     fn missing_program(&self) -> Option<String> {
         let program = self.config.command.first().map_or("its command", String::as_str);
         let mend = format!("install it, or set `command` under [runtimes.{}] in config.toml", self.name);
-        self.program().is_none().then(|| format!("`{program}` was not found: {mend}"))
+        (!self.look_for_program()).then(|| format!("`{program}` was not found: {mend}"))
     }
 
     /// The runtime's command, with `env` and then its login.
