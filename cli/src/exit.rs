@@ -34,7 +34,10 @@ pub fn report(error: &anyhow::Error, json: bool) -> ExitCode {
         cause.is::<BadInput>()
             || cause.is::<ReadError>()
             || cause.is::<GraphError>()
-            || matches!(cause.downcast_ref(), Some(GitError::NoRepository(_)))
+            || matches!(
+                cause.downcast_ref(),
+                Some(GitError::NoRepository(_) | GitError::Bare(_) | GitError::NotOwned(_))
+            )
             || matches!(cause.downcast_ref(), Some(ApiError::Refused { status: 400 | 404 | 413 | 422, .. }))
     });
     let code = if is_bad_input { BAD_INPUT } else { 1 };

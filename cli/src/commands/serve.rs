@@ -198,6 +198,8 @@ pub async fn daemon(args: Daemon, json: bool) -> anyhow::Result<ExitCode> {
             here.map_err(|_| bad_input("this folder is in no git repository; name one to offer with --repo DIR"))?,
         );
     }
+    // A home that is in use is refused before a code is spent or a start is announced.
+    drop(home.lock("daemon")?);
     let remote = match (args.server.zip(args.join), variable("MUSTER_URL").zip(variable("MUSTER_TOKEN"))) {
         (Some((url, code)), _) => Some(muster_daemon::enrol(&home, &url, &code).await?),
         (None, Some((url, token))) => Some(ServerFile { url, token }),

@@ -20,6 +20,7 @@ pub mod tree;
 use std::fmt::Display;
 use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use console::{AnsiCodeIterator, StyledObject};
 use serde::Serialize;
@@ -44,8 +45,12 @@ pub fn write_exactly(text: &str) {
     }
 }
 
-/// Prints a command's one JSON document.
+/// Prints a command's one JSON document. A server that fails after it has announced itself prints no second one.
 pub fn json(value: &impl Serialize) {
+    static PRINTED: AtomicBool = AtomicBool::new(false);
+    if PRINTED.swap(true, Ordering::Relaxed) {
+        return;
+    }
     match serde_json::to_string_pretty(value) {
         Ok(text) => write_exactly(&(text + "\n")),
         Err(error) => note!("cannot write the result as JSON: {error}"),

@@ -67,7 +67,7 @@ impl Run {
             self.edit(at).progress.objections = rejects;
             self.rework(at);
         } else {
-            let error = format!("{}: {}", self.why_exhausted(at), describe(&rejects));
+            let error = format!("its work {}: {}", self.why_exhausted(at), describe(&rejects));
             self.edit(at).progress.feedback = rejects;
             self.fail(at, error);
         }
@@ -130,7 +130,8 @@ pub(crate) fn is_green_gate(check: &Check) -> bool {
 pub(crate) fn describe<'a>(checks: impl IntoIterator<Item = &'a Check>) -> String {
     const FINDINGS_SHOWN: usize = 3;
     let one = |check: &Check| {
-        let problems = check.findings.iter().filter(|finding| finding.blocking && finding.problem != check.summary);
+        let problems = check.findings.iter().filter(|finding| finding.blocking);
+        let problems = problems.filter(|finding| finding.problem.trim() != check.summary.trim());
         let problems = problems.take(FINDINGS_SHOWN).map(|finding| match &finding.path {
             Some(path) => format!(" ({path}: {})", excerpt(&finding.problem)),
             None => format!(" ({})", excerpt(&finding.problem)),

@@ -17,6 +17,20 @@ pub const MAX_ALIASES: usize = 200_000;
 /// How many values a YAML file may hold once its aliases are expanded.
 const MAX_VALUES: usize = 2_000_000;
 
+/// How the parsers' messages end, and what a person is told instead.
+const PLAIN_WORDS: [(&str, &str); 10] = [
+    ("expected u32", "expected a whole number"),
+    ("expected u64", "expected a whole number"),
+    ("expected f64", "expected a number"),
+    ("invalid u32", "expected a whole number, 0 or more"),
+    ("invalid u64", "expected a whole number, 0 or more"),
+    ("expected a string", "expected text in quotes"),
+    ("expected string scalar", "expected text: put quotes around a value that contains `: ` or starts with a bracket"),
+    ("expected a sequence", "expected a list: put it in [square brackets]"),
+    ("expected sequence start", "expected a list: start each item with `- `"),
+    ("expected mapping start", "expected fields, each written as `name: value`"),
+];
+
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub struct ReadError {
     pub file: String,
@@ -92,12 +106,9 @@ fn refusal(file: &str, text: &str, line: Option<usize>, message: &str) -> ReadEr
     } else {
         ""
     };
-    let message = [("u32", "a whole number"), ("u64", "a whole number"), ("f64", "a number")]
-        .iter()
-        .fold(message.to_owned(), |message, (name, words)| {
-            message.replace(&format!("expected {name}"), &format!("expected {words}"))
-        });
-    ReadError::new(file, line, message + mend)
+    let plain =
+        PLAIN_WORDS.iter().find_map(|(jargon, words)| Some(format!("{}{words}", message.strip_suffix(jargon)?)));
+    ReadError::new(file, line, plain.unwrap_or_else(|| message.to_owned()) + mend)
 }
 
 /// Reads JSON when the name ends in `.json`, and otherwise YAML, which includes JSON.
@@ -211,6 +222,20 @@ mod tests {
         assert_eq!(yaml::<Step>("f", b"```yaml\nkey: a\n```\n").unwrap().key, "a");
         assert_eq!(json::<Step>("f", b"```json\n{\"kye\": 1}\n```").unwrap_err().line, Some(2));
         assert!(toml::<Step>("f", "key =\u{a0}'a'".as_bytes()).unwrap_err().message.contains("no-break space"));
+    }
+
+    #[test]
+    fn a_value_of_the_wrong_kind_is_explained_in_plain_words() {
+        for (error, mend) in [
+            (yaml::<Step>("f", b"key: a\ndepends_on:\n- Output: unchanged").unwrap_err(), "put quotes around"),
+            (yaml::<Step>("f", b"- a").unwrap_err(), "`name: value`"),
+            (yaml::<Step>("f", b"key: a\ndepends_on: {b: c}").unwrap_err(), "start each item with `- `"),
+            (yaml::<u32>("f", b"-1").unwrap_err(), "a whole number"),
+            (toml::<Step>("f", b"key = 1").unwrap_err(), "text in quotes"),
+            (toml::<Step>("f", b"key = 'a'\ndepends_on = 'b'").unwrap_err(), "[square brackets]"),
+        ] {
+            assert!(error.message.contains(mend), "{error}");
+        }
     }
 
     #[test]

@@ -54,6 +54,12 @@ pub enum GitError {
     TooOld(String),
     #[error("{} is not in a git repository; run `git init` there and make a first commit", .0.display())]
     NoRepository(PathBuf),
+    #[error("{} is in a bare repository; name a checkout of it, such as one from `git worktree add`", .0.display())]
+    Bare(PathBuf),
+    #[error("{} belongs to another user; if you trust it, add it to `safe.directory` in git's settings", .0.display())]
+    NotOwned(PathBuf),
+    #[error("the folder {} is gone; put the repository back there", .0.display())]
+    Gone(PathBuf),
     #[error("git: {}", .0.message())]
     Read(git2::Error),
 }
@@ -76,7 +82,8 @@ pub fn check_version() -> Result<String, GitError> {
 /// The top of the working tree that holds `folder`, absolute and free of links.
 pub fn top_level(folder: &Path) -> Result<PathBuf, GitError> {
     let repository = Git::new(folder).open()?;
-    repository.workdir().and_then(|top| top.canonicalize().ok()).ok_or_else(|| GitError::NoRepository(folder.into()))
+    let top = repository.workdir().ok_or_else(|| GitError::Bare(folder.into()))?;
+    top.canonicalize().map_err(|_| GitError::NoRepository(folder.into()))
 }
 
 /// Where git commands run.
@@ -107,10 +114,13 @@ impl Git {
     pub fn open(&self) -> Result<git2::Repository, GitError> {
         let opened = match &self.git_dir {
             Some(git_dir) => git2::Repository::open(git_dir),
-            None => git2::Repository::discover(&self.folder),
+            // `discover` forgets the checkout that it came from, which a separate git folder does not record.
+            None => git2::Repository::open_ext(&self.folder, git2::RepositoryOpenFlags::CROSS_FS, [""; 0]),
         };
         opened.map_err(|error| match error.code() {
+            git2::ErrorCode::NotFound if !self.folder.exists() => GitError::Gone(self.folder.clone()),
             git2::ErrorCode::NotFound => GitError::NoRepository(self.folder.clone()),
+            git2::ErrorCode::Owner => GitError::NotOwned(self.folder.clone()),
             _ => error.into(),
         })
     }
@@ -228,8 +238,8 @@ impl GitCommand {
     /// Runs git. Dropping the future kills it.
     pub async fn output(mut self) -> Result<GitOutput, GitError> {
         self.pipe();
-        let mut child =
-            tokio::process::Command::from(self.command).kill_on_drop(true).spawn().map_err(GitError::Start)?;
+        let mut command = tokio::process::Command::from(self.command);
+        let mut child = command.kill_on_drop(true).spawn().map_err(|error| unstarted(command.as_std(), error))?;
         let stdin = child.stdin.take().zip(self.input);
         // If git stops reading, its exit code says why.
         let feed = async move {
@@ -244,7 +254,7 @@ impl GitCommand {
     /// [`GitCommand::output`], for code that may block.
     pub fn output_blocking(mut self) -> Result<GitOutput, GitError> {
         self.pipe();
-        let mut child = self.command.spawn().map_err(GitError::Start)?;
+        let mut child = self.command.spawn().map_err(|error| unstarted(&self.command, error))?;
         let output = std::thread::scope(|scope| {
             if let Some((mut stdin, input)) = child.stdin.take().zip(self.input) {
                 scope.spawn(move || stdin.write_all(&input));
@@ -257,6 +267,14 @@ impl GitCommand {
     fn pipe(&mut self) {
         let stdin = if self.input.is_some() { Stdio::piped() } else { Stdio::null() };
         self.command.stdin(stdin).stdout(Stdio::piped()).stderr(Stdio::piped());
+    }
+}
+
+/// The system reports a missing folder as it does a missing program.
+fn unstarted(command: &std::process::Command, error: io::Error) -> GitError {
+    match command.get_current_dir() {
+        Some(folder) if !folder.exists() => GitError::Gone(folder.into()),
+        _ => GitError::Start(error),
     }
 }
 

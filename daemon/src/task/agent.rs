@@ -48,8 +48,11 @@ impl Task {
             Ok(()) => return Ok(()),
             Err(problem) => problem,
         };
-        let repair =
-            format!("Your reply could not be used: {problem}\n\nDo no more work. Give the reply again, corrected.");
+        let schema = agent.reply.schema().map(|schema| format!(" It must follow this schema: {schema}"));
+        let repair = format!(
+            "Your reply could not be used: {problem}\n\nDo no more work. Give the reply again, corrected.{}",
+            schema.unwrap_or_default()
+        );
         let prompt = if session.is_some() { repair } else { format!("{}\n\n{repair}", turn.prompt) };
         (turn.prompt, turn.resume, turn.images) = (self.transcript.contract(&prompt)?, session, Vec::new());
         let (reply, _) = self.take_turn(runtime, turn, &watchdog, &mut alarm).await?;
@@ -160,11 +163,10 @@ impl Task {
         }
     }
 
-    /// The error is written for the model.
+    /// The error goes to the model, and after a second failure to the person.
     fn accept_reply(&mut self, kind: ReplyKind, mut reply: Value) -> Result<(), String> {
         if kind != ReplyKind::Text && !reply.is_object() {
-            let schema = kind.schema().unwrap_or_default();
-            return Err(format!("it must be one JSON object, and nothing else, that follows this schema: {schema}"));
+            return Err("it must be one JSON object, and nothing else".into());
         }
         self.transcript.redactor().redact_json(&mut reply);
         let mut reply = kind.parse(reply).map_err(|mut problem| {

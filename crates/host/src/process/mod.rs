@@ -34,6 +34,8 @@ const GRACE: Duration = Duration::from_secs(2);
 pub enum SpawnError {
     #[error("`{program}` was not found; install it, or add its folder to PATH")]
     NotFound { program: String },
+    #[error("the folder to run it in, {}, does not exist", .0.display())]
+    NoFolder(PathBuf),
     #[error("`{program}` could not be started: {cause}")]
     Failed { program: String, cause: io::Error },
 }
@@ -120,7 +122,8 @@ impl Command {
         let failed = |cause| SpawnError::Failed { program: name.clone(), cause };
         let cwd = self.cwd.clone().map_or_else(std::env::current_dir, std::path::absolute).map_err(failed)?;
         let program = self.resolve(&cwd).ok_or_else(|| SpawnError::NotFound { program: name.clone() })?;
-        self.start(program, cwd).await.map_err(failed)
+        let started = self.start(program, cwd.clone()).await;
+        started.map_err(|cause| if cwd.is_dir() { failed(cause) } else { SpawnError::NoFolder(cwd) })
     }
 
     /// Runs the command to its end with `input` on stdin, keeping at most `limit` bytes of each stream.
