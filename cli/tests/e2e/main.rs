@@ -6,6 +6,7 @@ mod bad_input;
 mod browser;
 mod builtin;
 mod commands;
+mod contract;
 mod delivery;
 mod journey;
 mod manual;

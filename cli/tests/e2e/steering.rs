@@ -262,7 +262,7 @@ fn routing_picks_by_complexity_and_escalates_once() {
     rig.model.when("Findings to mend").then(writes("hello.txt", "hello\n"));
     rig.model.when("Write the greeting").unless(VERIFY).then(writes("hello.txt", "helo\n"));
     rig.all_goes_well();
-    let advice = rig.muster.json(&["advise", "low"]);
+    let advice = rig.muster.json(&["advise", "low"])["low"].clone();
     assert_eq!((&advice["runtime"], &advice["model"]), (&json!("small"), &json!("tiny")));
 
     let goal = rig.plan(&PAIR.replace("greeting.}", "greeting., max_attempts: 1, complexity: low}"), &[], 0);

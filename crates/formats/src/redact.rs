@@ -222,6 +222,7 @@ mod tests {
             key("-----BEGIN RSA PRIVATE KEY-----\n", 64),
             key("sk-ant-", 40),
             key("ghp_", 36),
+            format!("muster_{}", "3f".repeat(32)),
             key("glpat-", 20),
             key("AKIA", 16),
             key("aws_secret_access_key = ", 40),

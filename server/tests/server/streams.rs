@@ -2,7 +2,7 @@ use muster_protocol::link::ToDaemon;
 use serde_json::{Value, json};
 
 use crate::daemon::Daemon;
-use crate::rig::{Rig, commands, each};
+use crate::rig::{Rig, block_on, commands, each};
 
 on_both!(events_resume_with_none_missed_or_doubled, a_transcript_is_stored_once_paged_and_followed);
 
@@ -24,6 +24,26 @@ fn events_resume_with_none_missed_or_doubled(mut rig: Rig) {
     let own: Vec<&Value> = events.iter().filter(|event| event["goal"] == other).collect();
     assert_eq!(json!(client.socket(&format!("/events?after=0&goal={other}")).until_completed(&other)), json!(own));
     assert_eq!(client.get(&format!("/goals/{other}/events?after={}&limit=2", own[0]["seq"])).ok(), json!(own[1..3]));
+}
+
+#[test]
+fn a_goal_is_cancelled_while_its_transcript_cannot_be_written() {
+    use sqlx::{Connection, Executor};
+    let mut rig = Rig::sqlite();
+    let client = rig.start();
+    let daemon = Daemon::join(&client, "d", 1);
+    let goal = client.create("One", commands(1));
+    let task = daemon.assigned().task;
+    let file = sqlx::sqlite::SqliteConnectOptions::new().filename(rig.home.root().join("transcripts.db"));
+    let mut writer = block_on(sqlx::SqliteConnection::connect_with(&file)).unwrap();
+    block_on(writer.execute("BEGIN IMMEDIATE")).unwrap();
+
+    daemon.print(&task, 1..=3);
+    let cancelled = client.post(&format!("/goals/{goal}/actions"), json!({"action": "cancel"})).ok();
+    assert_eq!(cancelled["status"], "cancelled");
+    assert_eq!(daemon.next(), Some(ToDaemon::Stop { task: task.clone() }));
+    block_on(writer.execute("ROLLBACK")).unwrap();
+    assert_eq!(daemon.next(), Some(ToDaemon::OutputStored { task, n: 3 }));
 }
 
 fn a_transcript_is_stored_once_paged_and_followed(mut rig: Rig) {
