@@ -64,11 +64,14 @@ impl Workspace {
             }
             let Automatic { mut tree, conflicts } = self.automatic(Some(snapshot), start, commit)?;
             if let Some(files) = conflicts {
-                tree = repo.edit_tree(&tree, &repo.edits_from(commit, &files)?)?;
+                // Only the passages that the work rewrote go along. A file that git did not track has no others.
+                let narrow = self.automatic_with(&["--strategy-option=theirs"], Some(snapshot), start, commit)?;
+                tree =
+                    repo.edit_tree(&narrow.tree, &repo.edits_from(commit, &narrow.conflicts.unwrap_or_default())?)?;
                 if commit == merged {
                     let files = files.join(", ");
                     notes.push(format!(
-                        "The work rewrote your uncommitted lines in {files}, so the branch has those files whole."
+                        "The work rewrote your uncommitted lines in {files}, so the branch has those passages too."
                     ));
                 }
             }

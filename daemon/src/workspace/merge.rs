@@ -83,10 +83,20 @@ impl Workspace {
         Ok(commits)
     }
 
-    /// Attributes come from the goal's base, so that no agent can choose how its own work is merged.
     pub(super) fn automatic(&self, base: Option<&str>, ours: &str, theirs: &str) -> Result<Automatic> {
+        self.automatic_with(&[], base, ours, theirs)
+    }
+
+    /// Attributes come from the goal's base, so that no agent can choose how its own work is merged.
+    pub(super) fn automatic_with(
+        &self,
+        options: &[&str],
+        base: Option<&str>,
+        ours: &str,
+        theirs: &str,
+    ) -> Result<Automatic> {
         let command = self.repo.git.command(["merge-tree", "--write-tree", "-z", "--name-only", "--no-messages"]);
-        let command = command.args(base.map(|base| format!("--merge-base={base}"))).args([ours, theirs]);
+        let command = command.args(options).args(base.map(|base| format!("--merge-base={base}"))).args([ours, theirs]);
         let output = command.env("GIT_ATTR_SOURCE", &self.context.base).output_blocking()?;
         let conflicted = output.code == Some(1) && !output.stdout.is_empty();
         let stdout = if conflicted { output.stdout } else { output.checked()? };

@@ -80,6 +80,16 @@ async fn a_snapshot_of_uncommitted_work_is_built_on_and_never_delivered() {
 }
 
 #[tokio::test]
+async fn of_uncommitted_work_only_a_passage_that_was_rewritten_is_delivered() {
+    let repo = Repo::with_files(&[("a", "top\n2\n3\n4\n5\n6\nend\n")]);
+    repo.write("a", "private\n2\n3\n4\n5\n6\nhalf\n");
+    let f = Fixture::of(repo, ProjectConfig::default(), true).await;
+    let merged = f.work(&f.base, "sed -i.old s/half/whole/ a; rm a.old").await;
+    let head = f.ws.delivery(&merged, None).await.unwrap().head.unwrap();
+    assert_eq!(f.repo.show(&head, "a"), "top\n2\n3\n4\n5\n6\nwhole\n");
+}
+
+#[tokio::test]
 async fn accept_never_overwrites_uncommitted_files_or_a_target_that_moved() {
     let f = Fixture::new(&[("a", "1"), ("b", "1")]).await;
     let published = f.deliver(&f.work(&f.base, "printf 2 > a; echo > new").await, None).await;
