@@ -8,19 +8,23 @@ use crate::commands::assert_says;
 
 /// util-linux's `script` gives `muster ARGS` a terminal, and types `typed` ahead.
 fn on_terminal(muster: &Muster, repo: &Repo, args: &[&str], typed: &str) -> Output {
+    start_on_terminal(muster, repo, args, typed).wait()
+}
+
+fn start_on_terminal(muster: &Muster, repo: &Repo, args: &[&str], typed: &str) -> Process {
     let line = shlex::try_join([env!("CARGO_BIN_EXE_muster")].iter().chain(args).copied()).unwrap();
     let mut command = muster.program("script");
     command.args(["-qec", &line, "/dev/null"]).current_dir(repo).env("TERM", "xterm");
-    Process::spawn_with_input(&mut command, typed.as_bytes()).wait()
+    Process::spawn_with_input(&mut command, typed.as_bytes())
 }
 
 #[test]
-fn a_plan_is_edited_and_approved_and_its_tree_is_live() {
+fn a_plan_is_edited_and_approved() {
     let (muster, repo) = (crate::muster().with_env("EDITOR", "sed -i s/hello/howdy/g"), Repo::new());
     muster.up();
     let plan = muster.write("plan.yaml", "subtasks: [{key: greet, run: 'echo hello > a.txt'}]");
     let shown = on_terminal(&muster, &repo, &["run", "--plan", &plan], "e\ny\n").success().stdout;
-    assert_says(&shown, &["Run this plan?", "(version 2)", "howdy", "0/1 · ", "\x1b[J", "\x1b[32m", "muster accept "]);
+    assert_says(&shown, &["Run this plan?", "(version 2)", "howdy", "\x1b[32m", "muster accept "]);
 
     let muster = muster.with_env("NO_COLOR", "1");
     let declined = on_terminal(&muster, &repo, &["run", "--plan", &plan], "n\n").exits(1).stdout;
@@ -28,17 +32,20 @@ fn a_plan_is_edited_and_approved_and_its_tree_is_live() {
 }
 
 #[test]
-fn a_quick_goal_asks_its_question_in_place() {
+fn a_quick_goal_asks_its_question_in_place_and_its_tree_is_live() {
     let model = Model::start();
-    model.always().wants("verdict").then([Step::pass("It greets.")]);
+    model.always().wants("verdict").then([Step::hold("verdict"), Step::pass("It greets.")]);
     model.when("French: and be brief").then([Step::write("a.txt", "salut\n"), Step::result("Greeted.")]);
     model
         .always()
         .then([Step::json(json!({"question": {"text": "Which language?", "options": ["English", "French"]}}))]);
     let (muster, repo) = (crate::muster().with_agents(&model, &[Agent::Builtin]), Repo::new());
     muster.up();
-    let shown = on_terminal(&muster, &repo, &["run", "--quick", "Greet"], "2 and be brief\n").success().stdout;
-    assert_says(&shown, &["Which language?", "2. French", "verified"]);
+    let run = start_on_terminal(&muster, &repo, &["run", "--quick", "Greet"], "2 and be brief\n");
+    muster_testkit::wait_until("the tree shows the author done", || run.stdout().contains("1/2 · "));
+    model.release("verdict");
+    let shown = run.wait().success().stdout;
+    assert_says(&shown, &["Which language?", "2. French", "\x1b[J", "verified"]);
     assert!(!shown.contains("Run this plan?"));
     assert_eq!(repo.show("muster/greet", "a.txt"), "salut\n");
 }

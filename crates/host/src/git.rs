@@ -5,12 +5,16 @@ use std::io::{self, Write};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
+use std::sync::LazyLock;
 
 pub use git2;
 use tokio::io::AsyncWriteExt;
 
 /// The oldest git that can merge without a working tree, taking attributes from a commit.
 const MINIMUM_VERSION: (u32, u32) = (2, 43);
+
+/// Looked up once: a task runs several git commands, and each would otherwise try every folder of `PATH`.
+static PROGRAM: LazyLock<PathBuf> = LazyLock::new(|| which::which("git").unwrap_or_else(|_| "git".into()));
 
 /// These override the person's configuration: nothing may run, prompt, or be lost in a crash.
 const SETTINGS: [&str; 13] = [
@@ -129,7 +133,7 @@ impl Git {
     pub fn command(&self, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> GitCommand {
         let mut args = args.into_iter().peekable();
         let name = args.peek().map(|name| name.as_ref().to_string_lossy().into_owned()).unwrap_or_default();
-        let mut command = std::process::Command::new("git");
+        let mut command = std::process::Command::new(&*PROGRAM);
         // Ctrl-C at Muster's terminal must not cut a save short.
         command.current_dir(&self.folder).process_group(0);
         for name in FOREIGN.split_whitespace() {

@@ -21,7 +21,7 @@ pub async fn replay(workspace: &Workspace, range: &str, limit: usize, config: Gu
     let mut replayed = Vec::new();
     for (parent, commit, subject) in commits(&workspace.objects()?, range, limit)? {
         let rules = Rules { config: config.clone(), ..Rules::default() };
-        let mut stops = check(workspace, &parent, Some(&commit), rules).await;
+        let mut stops = check(workspace, Some(&commit), workspace.changes(&parent, &commit).await?, rules).await;
         stops.retain(|check| check.outcome != CheckOutcome::Pass);
         replayed.push(Replayed { commit, subject, stops });
     }

@@ -15,7 +15,7 @@ use muster_protocol::{Authoring, Check, CheckOutcome, CheckSource, Finding, Guar
 
 pub use history::{Replayed, replay};
 
-use crate::workspace::Workspace;
+use crate::workspace::{Change, Workspace};
 use file::File;
 
 /// A check lists no more findings than this, and says how many there are.
@@ -47,26 +47,19 @@ impl Rules {
     }
 }
 
-/// Judges `commit` against its parent `input`; `None` stands for no change. Guards that find nothing say nothing.
-pub async fn check(workspace: &Workspace, input: &str, commit: Option<&str>, rules: Rules) -> Vec<Check> {
-    let judged = async {
-        let changes = match commit {
-            Some(commit) => workspace.changes(input, commit).await?,
-            None => Vec::new(),
-        };
-        let (workspace, rules) = (workspace.clone(), rules.clone());
-        crate::blocking(move || {
-            let objects = workspace.objects()?;
-            let files = changes.into_iter().map(|change| File::read(&objects, change, &rules.redactor));
-            anyhow::Ok(judge(&files.collect::<Result<Vec<_>>>()?, &rules))
-        })
-        .await
-    };
+/// Judges the `changes` that `commit` makes; `None` stands for no change. Guards that find nothing say nothing.
+pub async fn check(workspace: &Workspace, commit: Option<&str>, changes: Vec<Change>, rules: Rules) -> Vec<Check> {
+    let (workspace, waived) = (workspace.clone(), rules.waived.clone());
+    let judged = crate::blocking(move || {
+        let objects = workspace.objects()?;
+        let files = changes.into_iter().map(|change| File::read(&objects, change, &rules.redactor));
+        anyhow::Ok(judge(&files.collect::<Result<Vec<_>>>()?, &rules))
+    });
     let unread = |error| vec![Check::new(CheckSource::Guard, "diff", CheckOutcome::Error, format!("{error:#}"))];
     let mut checks = judged.await.unwrap_or_else(unread);
     for check in &mut checks {
         check.commit = commit.map(str::to_owned);
-        if check.outcome != CheckOutcome::Pass && rules.waived.contains(&check.name) {
+        if check.outcome != CheckOutcome::Pass && waived.contains(&check.name) {
             check.outcome = CheckOutcome::Waived;
         }
     }

@@ -30,7 +30,7 @@ use tokio_util::sync::CancellationToken;
 use crate::outbox::{Parcel, Unfinished};
 use crate::transcript::{Transcript, clip};
 use crate::worker::Worker;
-use crate::workspace::{Recovered, Workspace};
+use crate::workspace::{Change, Recovered, Workspace};
 pub use command::{Ending, Ran, TIMEOUT};
 pub use halt::Halt;
 pub use place::Place;
@@ -45,6 +45,8 @@ pub struct Task {
     pub transcript: Arc<Transcript>,
     /// The facts so far.
     pub report: Report,
+    /// What the last save's commit changes.
+    pub changes: Vec<Change>,
     attempt: u32,
     /// For the agent or the `run` command. Setup and gates have their own.
     timeout: Span,
@@ -159,6 +161,7 @@ impl Task {
             context,
             transcript: Arc::new(transcript),
             report,
+            changes: Vec::new(),
             attempt: 1,
             timeout: TIMEOUT,
             stop,

@@ -9,7 +9,7 @@ use muster_host::sandbox::ToolCaches;
 use muster_protocol::{Commit, Failure, Merge, Outcome};
 
 use super::{Halt, Place, Task};
-use crate::workspace::{Claim, Leftovers, Merged, Trust, Worktree};
+use crate::workspace::{Change, Claim, Leftovers, Merged, Trust, Worktree};
 
 /// The most paths that a report lists.
 pub const MOST_PATHS: usize = 1000;
@@ -119,19 +119,17 @@ impl Task {
             None => worktree.save_unfinished().await?,
         };
         self.change_leftovers(Leftovers::Save, Leftovers::None);
-        let changed = match &self.report.commit {
-            Some(commit) => self.changed_paths(&input, commit).await?,
+        self.changes = match &self.report.commit {
+            Some(commit) => self.workspace()?.changes(&input, commit).await?,
             None => Vec::new(),
         };
+        let changed = paths(&self.changes);
         self.report.changed = changed.iter().take(MOST_PATHS).cloned().collect();
         Ok(changed)
     }
 
-    /// Both ends of a rename count.
     pub async fn changed_paths(&self, from: &str, to: &str) -> Result<Vec<String>, Halt> {
-        let changes = self.workspace()?.changes(from, to).await?.into_iter();
-        let paths: BTreeSet<_> = changes.flat_map(|change| [change.old_path, change.new_path]).flatten().collect();
-        Ok(paths.into_iter().collect())
+        Ok(paths(&self.workspace()?.changes(from, to).await?))
     }
 
     /// Saves what an author changed before the task was cut short.
@@ -163,4 +161,10 @@ impl Task {
             tracing::warn!(task = self.report.task, "{error:#}");
         }
     }
+}
+
+/// Sorted. Both ends of a rename count.
+fn paths(changes: &[Change]) -> Vec<String> {
+    let paths: BTreeSet<_> = changes.iter().flat_map(|change| [&change.old_path, &change.new_path]).flatten().collect();
+    paths.into_iter().cloned().collect()
 }

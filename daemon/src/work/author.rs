@@ -102,7 +102,8 @@ async fn check(
     };
     let commit = task.report.commit.clone();
     let rules = guards::Rules::of(authoring, &task.context.config.guards, task.transcript.redactor());
-    task.report.checks = guards::check(&task.workspace()?, input, commit.as_deref(), rules).await;
+    task.report.checks =
+        guards::check(&task.workspace()?, commit.as_deref(), std::mem::take(&mut task.changes), rules).await;
 
     let Some(commit) = commit.filter(|_| !is_held(task)) else { return Ok(()) };
     let checks = Round::new(task, Stage::Attempt, &commit, changed, &authoring.baseline)?.run(task, place).await?;

@@ -1,3 +1,5 @@
+//! Tests and placeholders in Go.
+
 use tree_sitter::Node;
 
 use super::{Outline, Source, says_unwritten, statements};

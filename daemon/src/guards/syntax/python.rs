@@ -1,3 +1,5 @@
+//! Tests and placeholders in Python.
+
 use tree_sitter::Node;
 
 use super::{Outline, Source, ancestors, statements};

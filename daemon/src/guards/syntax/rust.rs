@@ -1,3 +1,5 @@
+//! Tests and placeholders in Rust.
+
 use tree_sitter::Node;
 
 use super::{Outline, Source, ancestors, is_comment, says_unwritten, statements};

@@ -1,3 +1,5 @@
+//! Tests and placeholders in TypeScript and JavaScript.
+
 use tree_sitter::Node;
 
 use super::{Outline, Source, ancestors, line, says_unwritten, statements};
