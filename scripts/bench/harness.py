@@ -37,7 +37,7 @@ def git(repo: Path, *args: str) -> str:
 
 
 def repository(path: Path, files: int = 1) -> Path:
-    """A packed repository of source-sized files, fifty to a folder."""
+    """A packed repository of small files, fifty to a folder."""
     for n in range(files):
         file = path / f"src/m{n // 2500}/p{n // 50}/f{n}.txt"
         file.parent.mkdir(parents=True, exist_ok=True)
