@@ -1,8 +1,8 @@
 //! What a task asks of admission, and what it tells its daemon.
 
 use muster_protocol::{
-    AgentDemand, AgentTurn, Assignment, Authoring, Commit, Contract, Conversation, Demand, Merge, Performer, Published,
-    PullRequest, ReplyKind, Role, Span, Work, Workspace,
+    AgentDemand, AgentTurn, Assignment, Authoring, Check, CheckSource, Commit, Contract, Conversation, Demand, Merge,
+    Performer, Published, PullRequest, ReplyKind, Role, Span, Work, Workspace,
 };
 
 use crate::Run;
@@ -167,6 +167,7 @@ impl Run {
         };
         let mut heads = (row.spec.workspace == Workspace::Worktree).then(|| self.input_heads(at));
         let carry = self.thread(&task.job, Some(at)).and_then(|thread| thread.carry.clone());
+        let is_fresh_gate = |check: &&Check| row.progress.just_rejected && check.source == CheckSource::Gate;
         let work = match &task.job {
             Job::Pick => Work::Read { performer: perform(None, self.pick_contract(at), ReplyKind::Pick)? },
             Job::JudgeEntrant(entrant) => {
@@ -200,6 +201,7 @@ impl Run {
                 may_change_tests: row.spec.changes_tests,
                 tdd: row.spec.tdd,
                 waived: row.terms.waived.clone(),
+                failed: row.progress.feedback.iter().filter(is_fresh_gate).cloned().collect(),
                 baseline: self.row.ending.baseline.clone().unwrap_or_default(),
             })),
         };

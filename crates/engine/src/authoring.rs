@@ -66,6 +66,7 @@ impl Run {
         if self.can_rework(at) {
             self.edit(at).progress.objections = rejects;
             self.rework(at);
+            self.edit(at).progress.just_rejected = true;
         } else {
             let error = format!("its work {}: {}", self.why_exhausted(at), describe(&rejects));
             self.edit(at).progress.feedback = rejects;

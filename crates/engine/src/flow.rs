@@ -206,6 +206,7 @@ impl Run {
         row.product = None;
         row.heads.clear();
         row.progress.faults.clear();
+        row.progress.just_rejected = false;
         row.state.error = None;
         row.state.verdict = None;
         if row.terms.skip.is_none() {

@@ -186,6 +186,9 @@ pub(crate) struct Progress {
     /// The rejections that this attempt must answer.
     #[serde(skip_serializing_if = "is_default")]
     pub feedback: Vec<Check>,
+    /// The feedback is from the attempt that has just ended: nobody has had the chance to mend the machine since.
+    #[serde(skip_serializing_if = "is_default")]
+    pub just_rejected: bool,
     /// For a verifier that rejected: the keys of the work at fault.
     #[serde(skip_serializing_if = "is_default")]
     pub faults: Vec<String>,

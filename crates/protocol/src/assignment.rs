@@ -124,6 +124,9 @@ pub struct Authoring {
     pub tdd: bool,
     /// Guards' rules that a person has waived.
     pub waived: Vec<String>,
+    /// The gates that have just sent this work back. They hold for a result with the same files.
+    #[serde(default)]
+    pub failed: Vec<Check>,
     pub baseline: Vec<Check>,
 }
 

@@ -91,7 +91,10 @@ mod tests {
             ..Turn::default()
         };
         let Reach::Only { hosts, ports } = Reach::of(&turn(NetworkMode::Project)) else { panic!("not limited") };
-        assert!(hosts.contains("api.acme.test") && hosts.contains("pypi.org"), "{hosts:?}");
+        assert!(
+            hosts.contains("api.acme.test") && PUBLIC_REGISTRIES.split_whitespace().all(|host| hosts.contains(host)),
+            "{hosts:?}"
+        );
         assert!(ports.contains(&4000) && ports.contains(&5432), "{ports:?}");
         assert_eq!(Reach::of(&turn(NetworkMode::Closed)), Reach::Only { hosts: [].into(), ports: [4000].into() });
         assert_eq!(Reach::of(&turn(NetworkMode::Open)), Reach::Everything);

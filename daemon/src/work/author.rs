@@ -1,6 +1,6 @@
 //! Work that changes files: do it, commit it, and check it.
 
-use muster_protocol::{Authoring, CheckOutcome, MaterialBody, Merge, Performer, Reply, Saved};
+use muster_protocol::{Authoring, Check, CheckOutcome, MaterialBody, Merge, Performer, Reply, Saved};
 
 use super::{add_material, conversation_folder, perform, start_services};
 use crate::gates::{self, Round, Stage};
@@ -106,6 +106,15 @@ async fn check(
         guards::check(&task.workspace()?, commit.as_deref(), std::mem::take(&mut task.changes), rules).await;
 
     let Some(commit) = commit.filter(|_| !is_held(task)) else { return Ok(()) };
+    let workspace = task.workspace()?;
+    let is_same = |other: &String| workspace.tree_of(other).ok() == workspace.tree_of(&commit).ok();
+    let failed = authoring.failed.iter().filter(|check| check.commit.as_ref().is_some_and(is_same));
+    task.report.checks.extend(failed.map(|check| Check { commit: Some(commit.clone()), ..check.clone() }));
+    if is_held(task) {
+        task.transcript
+            .notice("The files are the same as those that have just failed, so the gates are not run again.");
+        return Ok(());
+    }
     let checks = Round::new(task, Stage::Attempt, &commit, changed, &authoring.baseline)?.run(task, place).await?;
     task.report.checks.extend(checks.clone());
 

@@ -47,6 +47,19 @@ fn a_failure_is_run_twice_and_goes_back_with_its_log() {
 }
 
 #[test]
+fn rework_that_changes_nothing_is_not_tested_again_until_a_retry() {
+    let muster = machine();
+    let repo = project(&muster, "test = '[ ! -e value ] || [ -e @/mended ] || { echo red >> @/runs; false; }'", &[]);
+    muster.up();
+    let goal = run(&muster, &repo, json!([{"key": "a", "run": "echo > value"}]));
+    assert_eq!((text(&goal["status"]), &goal["subtasks"][0]["attempts"]), ("failed", &json!(3)));
+    assert_eq!(lines(&muster, "runs"), ["red", "red"]);
+
+    std::fs::write(script(&muster, "@/mended"), "").unwrap();
+    assert_eq!(muster.json(&["retry", text(&goal["id"]), "--wait"])["verification"], "verified");
+}
+
+#[test]
 fn a_tree_is_tested_once_and_last_where_no_agent_has_been() {
     let muster = machine();
     let config = "setup = 'echo setup >> @/runs; mkdir -p node_modules'\n\

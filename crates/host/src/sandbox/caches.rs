@@ -141,7 +141,7 @@ fn registry_tables(cargo_config: &str) -> String {
     table.to_string()
 }
 
-/// The token for crates.io only publishes, so it stays behind.
+/// The token for the public registry only publishes, so it stays behind.
 fn private_registry_tokens(credentials: &str) -> String {
     only_tables(credentials, &["registries"]).to_string()
 }

@@ -173,14 +173,14 @@ mod tests {
 
     #[test]
     fn permission_follows_the_turn_and_the_role() {
-        let author = Turn { folder: "/work".into(), writable: true, ..Turn::default() };
+        let author = Turn { folder: "/tree".into(), writable: true, ..Turn::default() };
         let edit = |path: &str| json!({"kind": "edit", "locations": [{"path": path}]});
-        assert!(allows(&author, &edit("/work/a")) && allows(&author, &edit("a")));
-        assert!(!allows(&author, &edit("/other/a")) && !allows(&author, &edit("/work/../a")));
+        assert!(allows(&author, &edit("/tree/a")) && allows(&author, &edit("a")));
+        assert!(!allows(&author, &edit("/other/a")) && !allows(&author, &edit("/tree/../a")));
 
         let reader = Turn { writable: false, ..author.clone() };
         let command = json!({"kind": "execute"});
-        assert!(!allows(&reader, &edit("/work/a")) && allows(&reader, &command));
+        assert!(!allows(&reader, &edit("/tree/a")) && allows(&reader, &command));
         assert!(!allows(&Turn { unconfined: true, ..reader }, &command));
         assert!(!allows(&Turn { tools: Some(vec!["Read".into(), "Edit".into()]), ..author }, &command));
     }
