@@ -69,8 +69,10 @@ setup-build:
 setup-test:
 	@scripts/setup test
 
+# OpenCode's installer runs it, and it would make folders in the home, which Muster's sandbox refuses.
 node_modules/.package-lock.json: package-lock.json
-	npm ci --no-audit --no-fund
+	scratch=$$(mktemp -d) && trap 'rm -rf "$$scratch"' EXIT && \
+		XDG_CONFIG_HOME=$$scratch XDG_DATA_HOME=$$scratch XDG_STATE_HOME=$$scratch npm ci --no-audit --no-fund
 
 # uv comes from PyPI, and sits beside the other programs that tests run.
 node_modules/.bin/uv: node_modules/.package-lock.json

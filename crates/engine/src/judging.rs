@@ -4,7 +4,7 @@ use muster_protocol::{Check, CheckOutcome, CheckSource, Finding, Reply, Report, 
 
 use crate::Run;
 use crate::authoring::{describe, excerpt};
-use crate::rows::{Hold, Product};
+use crate::rows::{Hold, Product, Seen};
 use crate::validate::title_key;
 
 /// An author that gets the same finding this often will not mend it with one more try.
@@ -178,9 +178,7 @@ impl Run {
 
     pub(crate) fn is_looping(&self, at: usize) -> bool {
         let seen = &self.subtasks[at].terms.seen;
-        seen.iter().any(|(problem, _)| {
-            seen.iter().filter(|other| other.0.eq_ignore_ascii_case(problem)).count() >= SAME_FINDING_LIMIT
-        })
+        seen.iter().any(|one| seen.iter().filter(|other| other.digest == one.digest).count() >= SAME_FINDING_LIMIT)
     }
 
     pub(crate) fn why_exhausted(&self, at: usize) -> String {
@@ -201,7 +199,11 @@ impl Run {
         }
         let blocking = rejects.iter().flat_map(|check| &check.findings).filter(|finding| finding.blocking);
         for finding in blocking.take(FINDINGS_REMEMBERED) {
-            let entry = (excerpt(&finding.problem), row.state.attempts);
+            let entry = Seen {
+                excerpt: excerpt(&finding.problem),
+                digest: digest(&finding.problem),
+                attempt: row.state.attempts,
+            };
             if !row.terms.seen.contains(&entry) {
                 row.terms.seen.push(entry);
             }
@@ -214,4 +216,10 @@ impl Run {
             self.pending.first_verdicts.push((product.task.clone(), passed));
         }
     }
+}
+
+/// FNV-1a, which unlike the standard hasher is the same in every release. Letter case and spacing do not count.
+fn digest(text: &str) -> u32 {
+    let bytes = text.bytes().filter(|byte| !byte.is_ascii_whitespace()).map(|byte| byte.to_ascii_lowercase());
+    bytes.fold(0x811c_9dc5, |hash, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193))
 }

@@ -128,7 +128,7 @@ impl Run {
             let check = row.product.as_ref().and_then(|product| product.checks.first());
             json!({ "title": row.spec.title(), "focus": row.spec.spec, "acceptance": row.spec.acceptance, "verdict": check.map(spell_out) })
         };
-        let mut lessons: Vec<_> = row.terms.seen.iter().map(|(problem, _)| problem.as_str()).collect();
+        let mut lessons: Vec<_> = row.terms.seen.iter().map(|seen| seen.excerpt.as_str()).collect();
         lessons.sort_unstable();
         lessons.dedup();
         json!({

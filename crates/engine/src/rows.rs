@@ -144,9 +144,17 @@ pub(crate) struct Terms {
     /// A commit from outside the graph that joins the input.
     #[serde(skip_serializing_if = "is_default")]
     pub basis: Option<Basis>,
-    /// Each blocking finding, with the attempt that it was about.
     #[serde(skip_serializing_if = "is_default")]
-    pub seen: Vec<(String, u32)>,
+    pub seen: Vec<Seen>,
+}
+
+/// A blocking finding about one attempt.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Seen {
+    pub excerpt: String,
+    /// Of the whole text: a command's output may begin alike whatever went wrong.
+    pub digest: u32,
+    pub attempt: u32,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

@@ -166,6 +166,17 @@ fn the_same_finding_three_times_goes_to_a_person() {
 }
 
 #[test]
+fn findings_that_only_begin_alike_are_not_the_same() {
+    let mut goal =
+        Driver::plan(json!([{ "key": "a", "max_attempts": 9 }, { "key": "v", "kind": "verify", "depends_on": ["a"] }]));
+    for n in 0..3 {
+        goal.pass("a");
+        goal.reject("v", None, &format!("{} error {n}", "Compiling... ".repeat(50)));
+    }
+    assert_eq!(goal.claim("a").attempt, 4);
+}
+
+#[test]
 fn the_winner_of_a_race_alone_goes_on() {
     let mut goal = Driver::plan(json!([
         { "key": "a", "candidates": ["claude", "codex"] }, { "key": "v", "kind": "verify", "depends_on": ["a"], "spec": "Be strict." },
