@@ -126,7 +126,11 @@ impl Run {
         let verdict = |verifier: usize| {
             let row = &self.subtasks[verifier];
             let check = row.product.as_ref().and_then(|product| product.checks.first());
-            json!({ "title": row.spec.title(), "focus": row.spec.spec, "acceptance": row.spec.acceptance, "verdict": check.map(spell_out) })
+            // A command's reason is its output, which is a transcript.
+            let verdict = check.map(|check| {
+                row.spec.run.as_ref().map_or_else(|| spell_out(check), |run| format!("`{run}`: {}", check.outcome))
+            });
+            json!({ "title": row.spec.title(), "focus": row.spec.spec, "acceptance": row.spec.acceptance, "verdict": verdict })
         };
         let mut lessons: Vec<_> = row.terms.seen.iter().map(|seen| seen.excerpt.as_str()).collect();
         lessons.sort_unstable();

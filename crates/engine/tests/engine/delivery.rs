@@ -207,6 +207,17 @@ fn notes_are_written_from_the_records() {
 }
 
 #[test]
+fn notes_hold_no_output_of_a_command() {
+    let mut goal = Driver::plan(
+        json!([{ "key": "a", "run": "x" }, { "key": "v", "kind": "verify", "run": "lint", "depends_on": ["a"] }]),
+    );
+    goal.drain();
+    goal.act(json!({ "action": "persist" }));
+    let Work::Persist { files, .. } = goal.claim("persist").work else { panic!("not a persist") };
+    assert!(files[1].text.contains("`lint`: pass") && !files[1].text.contains("Sound."), "{}", files[1].text);
+}
+
+#[test]
 fn an_input_changes_few_rows_in_a_large_goal() {
     let middle: Vec<_> = (0..5_000).map(|n| format!("n{n}")).collect();
     let mut subtasks: Vec<_> =
