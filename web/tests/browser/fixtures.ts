@@ -41,13 +41,25 @@ export async function choose(page: Page, menu: "Goal actions" | "Subtask actions
   await page.getByRole("menuitem", { name: item, exact: true }).click();
 }
 
+/** Switches the theme, and waits until the colours have stopped fading: axe would judge them halfway. */
+async function showTheme(page: Page, colorScheme: "light" | "dark") {
+  await page.emulateMedia({ colorScheme });
+  await page.evaluate(async () => {
+    await new Promise(requestAnimationFrame);
+    await new Promise(requestAnimationFrame);
+    const fading = () => document.getAnimations().filter((animation) => animation instanceof CSSTransition);
+    while (fading().length > 0) await Promise.allSettled(fading().map((transition) => transition.finished));
+  });
+}
+
 /** Runs axe on the page as it is, and its colour rule again in the dark theme. */
 export async function expectAccessible(page: Page) {
   await expect(page.getByRole("status", { name: "Loading" })).toHaveCount(0);
+  await showTheme(page, "light");
   const light = await new AxeBuilder({ page }).setLegacyMode().analyze();
-  await page.emulateMedia({ colorScheme: "dark" });
+  await showTheme(page, "dark");
   const dark = await new AxeBuilder({ page }).setLegacyMode().withRules("color-contrast").analyze();
-  await page.emulateMedia({ colorScheme: "light" });
+  await showTheme(page, "light");
   const serious = [...light.violations, ...dark.violations]
     .filter(({ impact }) => impact === "serious" || impact === "critical")
     .flatMap(({ id, nodes }) => nodes.map((node) => `${id}: ${node.html} ${node.failureSummary}`));
