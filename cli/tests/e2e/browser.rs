@@ -1,40 +1,23 @@
 //! `muster browser`, with real Chromium.
 
-use std::io::{BufRead, BufReader, Write};
-use std::net::TcpListener;
-
-use muster_testkit::{Agent, Model, Muster, Repo, Step, tool};
+use muster_testkit::{Agent, Model, Muster, Repo, Site, Step};
 use serde_json::json;
 
 const PAGE: &str = "<title>Form</title><input id=who><p id=said></p>\
     <button onclick=\"said.textContent = 'Hello ' + who.value; console.log('greeted')\">Greet</button>";
 
-/// Serves `PAGE` on loopback for as long as the tests run.
-fn page() -> String {
-    let listener = TcpListener::bind("127.0.0.1:0").expect("a free port");
-    let url = format!("http://{}", listener.local_addr().expect("an address"));
-    std::thread::spawn(move || {
-        for mut stream in listener.incoming().flatten() {
-            // Chromium opens connections that it never uses.
-            std::thread::spawn(move || {
-                BufReader::new(&stream).lines().map_while(Result::ok).find(String::is_empty);
-                write!(stream, "HTTP/1.0 200 OK\r\ncontent-type: text/html\r\n\r\n{PAGE}")
-            });
-        }
-    });
-    url
-}
-
-fn with_browser(muster: Muster) -> Muster {
-    std::os::unix::fs::symlink(tool("playwright-mcp"), muster.root().join("bin/playwright-mcp")).expect("a link");
-    muster.with_program("chromium")
+pub fn with_browser(muster: Muster) -> Muster {
+    muster.with_tool("playwright-mcp").with_program("chromium")
 }
 
 #[test]
 fn actions_run_in_order_and_leave_evidence() {
     let muster = with_browser(crate::muster()).with_env("MUSTER_EVIDENCE_DIR", "proof");
-    let line =
-        format!("browser open {} type #who Ada click text=Greet wait Hello screenshot ../done tree console", page());
+    let site = Site::serve(PAGE);
+    let line = format!(
+        "browser open {} type #who Ada click text=Greet wait Hello screenshot ../done tree console",
+        site.url()
+    );
     let words: Vec<_> = line.split(' ').chain(["click", "#absent", "tree"]).collect();
     let output = muster.run(&words).exits(1);
     assert!(output.stdout.contains("Hello Ada") && output.stderr.contains("#absent"), "{}", output.stderr);

@@ -6,16 +6,14 @@ use serde_json::json;
 
 use crate::commands::assert_says;
 
-/// util-linux's `script` gives `muster ARGS` a terminal, and types `typed` ahead.
+/// Gives `muster ARGS` a terminal, and types `typed` ahead.
 fn on_terminal(muster: &Muster, repo: &Repo, args: &[&str], typed: &str) -> Output {
     start_on_terminal(muster, repo, args, typed).wait()
 }
 
 fn start_on_terminal(muster: &Muster, repo: &Repo, args: &[&str], typed: &str) -> Process {
     let line = shlex::try_join([env!("CARGO_BIN_EXE_muster")].iter().chain(args).copied()).unwrap();
-    let mut command = muster.program("script");
-    command.args(["-qec", &line, "/dev/null"]).current_dir(repo).env("TERM", "xterm");
-    Process::spawn_with_input(&mut command, typed.as_bytes())
+    Process::spawn_with_input(muster.terminal(&line).current_dir(repo), typed.as_bytes())
 }
 
 #[test]

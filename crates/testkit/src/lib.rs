@@ -24,6 +24,7 @@ mod postgres;
 mod process;
 mod proxy;
 mod repo;
+mod site;
 mod wait;
 
 use std::sync::LazyLock;
@@ -36,6 +37,7 @@ pub use postgres::Postgres;
 pub use process::{Output, Process, Signal, is_alive};
 pub use proxy::Proxy;
 pub use repo::Repo;
+pub use site::Site;
 pub use wait::{DEADLINE, wait_for, wait_until};
 
 static RUNTIME: LazyLock<tokio::runtime::Runtime> = LazyLock::new(|| {

@@ -9,7 +9,7 @@ use std::sync::{Mutex, PoisonError};
 use serde_json::{Value, json};
 
 use crate::wait::{DEADLINE, poll};
-use crate::{Agent, Api, Model, Output, Process, Signal, process};
+use crate::{Agent, Api, Model, Output, Process, Signal, process, tool};
 
 /// A scratch machine for `muster`: its own `HOME` and `MUSTER_HOME`, a cleared environment, and a `[runtimes]`
 /// table, so that nothing installed on the real machine is found.
@@ -72,9 +72,31 @@ impl Muster {
     /// Links a program of the test's own `PATH`, if it has one, into the scratch `PATH`.
     pub fn with_program(self, name: &str) -> Self {
         if let Ok(program) = which::which(name) {
-            std::os::unix::fs::symlink(program, self.root.join("bin").join(name)).expect("link the program");
+            self.link(name, program);
         }
         self
+    }
+
+    /// Links a [`tool`] into the scratch `PATH`.
+    pub fn with_tool(self, name: &str) -> Self {
+        self.link(name, tool(name));
+        self
+    }
+
+    /// Puts a program on the scratch `PATH` under this name.
+    pub fn link(&self, name: &str, program: impl AsRef<Path>) {
+        std::os::unix::fs::symlink(program, self.root.join("bin").join(name)).expect("link the program");
+    }
+
+    /// Makes a certificate for loopback, and returns the paths of `cert.pem` and `key.pem`.
+    pub fn certificate(&self) -> (String, String) {
+        let (certificate, key) = (self.write("cert.pem", ""), self.write("key.pem", ""));
+        let mut openssl = self.program("openssl");
+        openssl
+            .args("req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2 -subj /CN=muster".split(' '));
+        openssl.args(["-addext", "subjectAltName=IP:127.0.0.1,DNS:localhost", "-addext", "basicConstraints=CA:FALSE"]);
+        Process::spawn(openssl.args(["-out", &certificate, "-keyout", &key])).wait().success();
+        (certificate, key)
     }
 
     fn with_settings(mut self, settings: Value) -> Self {
@@ -109,6 +131,13 @@ impl Muster {
     pub fn program(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = Command::new(program);
         command.env_clear().envs(&self.env).current_dir(&self.root);
+        command
+    }
+
+    /// A shell line on a terminal, from util-linux's `script`. Its input is what is typed ahead.
+    pub fn terminal(&self, line: &str) -> Command {
+        let mut command = self.program("script");
+        command.args(["-qec", line, "/dev/null"]).env("TERM", "xterm");
         command
     }
 

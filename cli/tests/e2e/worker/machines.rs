@@ -86,11 +86,7 @@ fn a_join_code_works_once_and_a_revoked_daemon_is_told() {
 fn a_daemon_connects_over_tls_only_to_a_server_that_it_trusts() {
     let repo = Repo::new();
     let server = crate::muster();
-    let (certificate, key) = (server.write("cert.pem", ""), server.write("key.pem", ""));
-    let mut openssl = server.program("openssl");
-    openssl.args("req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2 -subj /CN=muster".split(' '));
-    openssl.args(["-addext", "subjectAltName=IP:127.0.0.1,DNS:localhost", "-addext", "basicConstraints=CA:FALSE"]);
-    server.spawn(openssl.args(["-out", &certificate, "-keyout", &key])).wait().success();
+    let (certificate, key) = server.certificate();
     let server = server.with_env("SSL_CERT_FILE", &certificate);
     server.spawn(&mut server.command(&["server", "--port", "0", "--tls-cert", &certificate, "--tls-key", &key]));
     wait_until("the server", || server.home().join("server.json").exists());
