@@ -199,6 +199,7 @@ async fn check_out(
 fn explain(halt: Halt) -> anyhow::Error {
     match halt {
         Halt::Interrupted => anyhow::anyhow!("the daemon is stopping"),
+        Halt::Entangled(files) => anyhow::anyhow!("the work holds uncommitted lines of {}", files.join(", ")),
         Halt::Conflict(conflict) => anyhow::anyhow!("the work does not merge: {} conflict", conflict.files.join(", ")),
         Halt::Failed(failure) => anyhow::anyhow!(failure.message),
     }

@@ -91,13 +91,44 @@ fn uncommitted_work_is_used_and_never_pushed() {
 }
 
 #[test]
-fn squashed_and_discarded_goals_leave_the_inbox_and_only_those_are_collected() {
+fn work_that_builds_on_uncommitted_lines_waits_until_they_are_committed_or_allowed() {
+    let (muster, repo) = running();
+    repo.write("draft", "half\n").write("a", "private\n");
+    let plan = muster.write("plan.yaml", "goal: Finish\nsubtasks: [{key: a, run: echo rest >> draft}]");
+    let answer = |goal: &Value, choice| {
+        let need = &goal["needs"][0];
+        assert!(need["message"].as_str().unwrap().contains("uncommitted changes in draft,"), "{goal:#}");
+        muster.run(&["answer", need["id"].as_str().unwrap(), choice]).success();
+        muster.run(&["wait", goal["id"].as_str().unwrap(), "--json"]).json()
+    };
+    let start = || muster.run_in(&repo, &["run", "--plan", &plan, "--yes", "--json", "--include-dirty"]).json();
+
+    let (committed, allowed) = (answer(&start(), "retry"), start());
+    assert_eq!(repo.git(&["branch", "--list", "muster/*"]), "");
+    let (_, branch) = names(&answer(&allowed, "allow"));
+    assert_eq!((repo.show(&branch, "draft"), repo.show(&branch, "a")), ("half\nrest\n".into(), "1\n".into()));
+
+    repo.git(&["add", "draft"]);
+    repo.git(&["commit", "--quiet", "--message", "Begin the draft"]);
+    let (id, branch) = names(&answer(&committed, "retry"));
+    assert_eq!(repo.git(&["rev-parse", &format!("{branch}~")]), repo.head());
+    let diff = muster.run(&["diff", &id]).success().stdout;
+    assert!(diff.contains("\n half\n+rest") && !diff.contains("private"), "{diff}");
+    muster.run(&["accept", &id]).success();
+    assert_eq!((repo.read("draft"), repo.read("a")), ("half\nrest\n".into(), "private\n".into()));
+}
+
+#[test]
+fn squashed_and_discarded_goals_leave_the_inbox_and_only_merged_work_is_collected() {
     let (muster, repo) = running();
     let [squashed, discarded, waiting] =
         ["Squashed", "Discarded", "Waiting"].map(|title| goal(&muster, &repo, title, &format!("echo > {title}")));
     repo.git(&["merge", "--squash", &squashed.1]);
     repo.commit("By hand");
     muster.run(&["discard", &discarded.0]).success();
+    let elsewhere = goal(&muster, &repo, "Elsewhere", "echo > elsewhere");
+    repo.git(&["branch", "release"]);
+    muster.run(&["accept", &elsewhere.0, "--target", "release", "--squash"]).success();
     wait_until("only one goal is left in the inbox", || {
         let inbox = muster.run(&["inbox"]).success().stdout;
         inbox.contains("Waiting") && !inbox.contains("Squashed") && !inbox.contains("Discarded")
@@ -107,7 +138,7 @@ fn squashed_and_discarded_goals_leave_the_inbox_and_only_those_are_collected() {
     muster.run(&["gc", "--older-than", "0s"]).success();
     assert!(has_refs(&squashed));
     muster.run(&["gc", "--older-than", "0s", "--apply"]).success();
-    assert_eq!([&squashed, &discarded, &waiting].map(has_refs), [false, false, true]);
+    assert_eq!([&squashed, &elsewhere, &discarded, &waiting].map(has_refs), [false, false, true, true]);
     assert_eq!(repo.show(&waiting.1, "Waiting"), "\n");
     assert_eq!(repo.git(&["worktree", "list"]).lines().count(), 1);
 }

@@ -230,7 +230,7 @@ impl Run {
             Job::Deliver => {
                 return Some((
                     self.delivery().heads,
-                    Work::Deliver { branch: self.branch_name(), published, baseline },
+                    Work::Deliver { branch: self.branch_name(), published, unsnapping: self.unsnapping(), baseline },
                 ));
             }
             Job::Accept(options) => Work::Accept {
@@ -242,9 +242,7 @@ impl Run {
                 baseline,
             },
             Job::Persist { .. } => {
-                let context = &self.frozen.context;
-                let start = context.snapshot_of.as_ref().unwrap_or(&context.base).clone();
-                let files = self.notes();
+                let (start, files) = (self.branch_start().clone(), self.notes());
                 Work::Persist {
                     published: published.unwrap_or(Published { branch: self.branch_name(), head: start }),
                     folder: self.notes_folder(),

@@ -87,7 +87,10 @@ impl Run {
             return self.end_errand(false, format!("the gates failed on the merge: {red}"), report.checks);
         }
         match job {
-            Job::Accept(_) => self.row.head.disposition = Some(Disposition::Accepted),
+            Job::Accept(options) => {
+                self.row.head.disposition = Some(Disposition::Accepted);
+                self.row.ending.accepted_into = options.target.clone();
+            }
             Job::Persist { .. } if report.published.is_some() => self.publish(report.published),
             Job::PullRequest { .. } => self.row.ending.pull_request = Some(message.clone()),
             _ => {}
@@ -131,5 +134,15 @@ impl Run {
         let tip = state.tip.filter(|_| self.frozen.context.snapshot_of.is_none());
         let moved = std::mem::replace(&mut self.row.ending.tip, tip.clone()) != tip;
         merged || moved
+    }
+}
+
+/// Why `gc` leaves a goal's transcripts. `is_work_kept` is none when no daemon could be asked.
+pub fn keeps_transcripts(disposition: Option<Disposition>, is_work_kept: Option<bool>) -> Option<&'static str> {
+    match (disposition, is_work_kept) {
+        (Some(Disposition::Discarded), _) => None,
+        (_, Some(true)) => Some("the goal's work is kept"),
+        (Some(Disposition::Open), None) => Some("no daemon could say whether the goal's work is merged"),
+        _ => None,
     }
 }

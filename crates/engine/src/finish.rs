@@ -61,6 +61,7 @@ impl Run {
         self.publish(report.published);
         let ending = &mut self.row.ending;
         ending.surprises = surprises;
+        ending.uncommitted.start = report.commit.or(ending.uncommitted.start.take());
         ending.checks = report.checks;
         let red: Vec<_> = ending.checks.iter().filter(|check| is_red(check)).collect();
         if red.is_empty() {

@@ -29,9 +29,11 @@ mod run;
 mod steering;
 mod takeover;
 mod tasks;
+mod uncommitted;
 mod validate;
 mod view;
 
 pub use create::slug;
+pub use errand::keeps_transcripts;
 pub use rows::{Changes, Frozen, RunRow, Stored, SubtaskRow, TaskRow};
 pub use run::{Input, Refusal, Run};

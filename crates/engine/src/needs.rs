@@ -136,10 +136,11 @@ impl Run {
                 self.reopen(at);
             }
             (NeedKind::Consent, Some(at)) => self.answer_consent(at, choice == Some("allow"), note),
+            (NeedKind::Consent, None) if choice == Some("allow") => self.allow_uncommitted(),
             (NeedKind::Conflict, at) => self.answer_conflict(at, choice, note),
             (NeedKind::Budget, _) => self.answer_budget(choice == Some("continue")),
             (NeedKind::Decision, Some(at)) if choice == Some("skip") => self.skip_culprits(by, at),
-            // A log-in's tasks were released above, and a failure that is left alone stays as it is.
+            // The tasks that were held for a retry were released above, and a failure that is left alone stays as it is.
             _ => {}
         }
         Ok(())

@@ -48,6 +48,11 @@ impl Run {
                 job if job.is_subtask_work() => self.meet_conflict(at, conflict),
                 job => self.job_failed(job, at, format!("these files conflict: {}", conflict.files.join(", ")), report),
             },
+            Outcome::Entangled(files) => {
+                if let Some(number) = self.requeue(job, at, lease) {
+                    self.ask_about_uncommitted(number, files);
+                }
+            }
             Outcome::Interrupted => _ = self.requeue(job, at, lease),
             Outcome::Crashed if lease.crashes + 1 >= MAX_CRASHES => {
                 self.job_failed(
@@ -70,6 +75,7 @@ impl Run {
             _ if row.lease.abandoned => (TaskStatus::Cancelled, None),
             Outcome::Done => (TaskStatus::Done, None),
             Outcome::Interrupted => (TaskStatus::Interrupted, None),
+            Outcome::Entangled(_) => (TaskStatus::Interrupted, Some("the work builds on uncommitted changes".into())),
             Outcome::Crashed => (TaskStatus::Interrupted, Some("its daemon crashed".into())),
             Outcome::Conflict(conflict) => {
                 (TaskStatus::Interrupted, Some(format!("conflict in {}", conflict.files.join(", "))))

@@ -94,8 +94,9 @@ pub(crate) struct Ending {
     /// The gates on the merged result.
     pub checks: Vec<Check>,
     pub published: Option<Published>,
-    /// How the branch differs from what the person expects: a commit of theirs left out, uncommitted lines let in.
+    /// How the branch differs from what the person expects: a commit of theirs left out.
     pub surprises: Vec<String>,
+    pub uncommitted: Uncommitted,
     /// The branch's tip as last seen, with any commits that a person added.
     pub tip: Option<Commit>,
     /// The merged result for which a repair was last considered.
@@ -104,6 +105,20 @@ pub(crate) struct Ending {
     pub error: Option<String>,
     pub errand: Option<Errand>,
     pub pull_request: Option<String>,
+    /// The branch that the goal was last accepted into.
+    pub accepted_into: Option<String>,
+}
+
+/// Of a goal that began on a snapshot of uncommitted work.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Uncommitted {
+    /// The later commit, with that work in it, that the branch grows from.
+    pub start: Option<Commit>,
+    /// The files that a need is about.
+    pub asked: Vec<String>,
+    /// The files whose uncommitted lines a person let onto the branch.
+    pub allowed: Vec<String>,
 }
 
 /// A row of `goal_subtask`.

@@ -1,10 +1,10 @@
 //! A goal as clients see it, and the reads that they can ask of a daemon.
 
 use muster_protocol::link::{GcGoal, Request};
-use muster_protocol::{Disposition, Goal, GoalContext, Merge, Plan, Subtask, SubtaskStatus as Status};
+use muster_protocol::{Goal, GoalContext, GoalStatus, Merge, Plan, Subtask, SubtaskStatus as Status};
 
 use crate::flow::is_done;
-use crate::rows::{Hold, Skip};
+use crate::rows::{Hold, Skip, SubtaskRow};
 use crate::{Refusal, Run};
 
 impl Run {
@@ -118,7 +118,7 @@ impl Run {
             (Some(_), Some(saved), _) => (saved.input, saved.commit),
             (None, _, Some(published)) => {
                 let tip = self.row.ending.tip.as_ref().unwrap_or(&published.head);
-                (context.snapshot_of.as_ref().unwrap_or(&context.base).clone(), tip.clone())
+                (self.branch_start().clone(), tip.clone())
             }
             (None, _, None) if !self.status().is_finished() => {
                 return Err(Refusal::Conflict("the goal has no branch yet: name a subtask to see its diff".into()));
@@ -154,11 +154,15 @@ impl Run {
     }
 
     pub fn gc_goal(&self) -> GcGoal {
+        let ending = &self.row.ending;
+        let left_work = |row: &SubtaskRow| {
+            row.state.status != Status::Completed && row.spec.changes_files() && row.terms.skip != Some(Skip::Replaced)
+        };
         GcGoal {
             context: self.context(),
-            published: self.row.ending.published.clone(),
-            target: self.frozen.target.clone(),
-            settled: self.row.head.disposition.is_some_and(|disposition| disposition != Disposition::Open),
+            published: ending.published.clone(),
+            target: ending.accepted_into.clone().or_else(|| self.frozen.target.clone()),
+            whole: self.status() == GoalStatus::Completed && !self.subtasks.iter().any(left_work),
         }
     }
 

@@ -84,7 +84,7 @@ pub enum Work {
     Baseline,
     /// Merge the input, run the final gates in a worktree that no agent has had, and copy the result to the branch
     /// whatever they say. Commits that a person added to `published` are replayed on top.
-    Deliver { branch: String, published: Option<Published>, baseline: Vec<Check> },
+    Deliver { branch: String, published: Option<Published>, unsnapping: Option<Unsnapping>, baseline: Vec<Check> },
     /// Merge the branch with the target's tip, run the gates, and fast-forward the target. The result is a squash or
     /// a merge commit with `message`, which carries the verdict; with `keep_commit`, the branch's own tip where that will do.
     Accept {
@@ -105,6 +105,17 @@ pub enum Work {
     },
     /// Push the branch to the repository's origin, and open a pull request if one is given.
     Push { published: Published, pull_request: Option<PullRequest> },
+}
+
+/// How a snapshot of uncommitted work is taken out of a goal's result.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Unsnapping {
+    /// The commit of the person's that the branch grows from.
+    pub start: Commit,
+    /// The branch to which the person may since have committed that work; with none, `HEAD`.
+    pub target: Option<String>,
+    /// The files whose uncommitted lines may go along where the work builds on them.
+    pub allowed: Vec<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

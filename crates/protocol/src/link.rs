@@ -10,7 +10,7 @@ use crate::{
 };
 
 /// Raised whenever an older peer would misread a message.
-pub const PROTOCOL_VERSION: u32 = 1;
+pub const PROTOCOL_VERSION: u32 = 2;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -182,9 +182,10 @@ pub enum Request {
 pub struct GcGoal {
     pub context: GoalContext,
     pub published: Option<Published>,
+    /// The branch that it was accepted into, or else its target.
     pub target: Option<String>,
-    /// The person accepted or discarded it.
-    pub settled: bool,
+    /// `published` has the work of every subtask, so what else the goal saved are earlier attempts at that.
+    pub whole: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -38,7 +38,7 @@ words! {
         Decision = "decision",
         /// A merge that no agent can resolve: the note names a commit that does.
         Conflict = "conflict",
-        /// A guard wants a person's consent.
+        /// A guard wants a person's consent, or a delivery that would hold uncommitted lines does.
         Consent = "consent",
         Budget = "budget",
         Login = "login",

@@ -16,7 +16,8 @@ pub struct Report {
     pub outcome: Outcome,
     /// The merged input.
     pub input: Option<Commit>,
-    /// The output, the resolution, or the partial work that was saved. None when no file changed.
+    /// The output, the resolution, or the partial work that was saved. None when no file changed. For a
+    /// delivery, the branch's start if that has moved.
     pub commit: Option<Commit>,
     /// The paths that `commit` changes, the first thousand.
     pub changed: Vec<String>,
@@ -42,6 +43,8 @@ pub enum Outcome {
     Done,
     /// The input does not merge; for an accept, `theirs` is the target's tip. Nothing ran.
     Conflict(Conflict),
+    /// A delivery would hold the uncommitted lines that the goal began on, in these files. The branch is untouched.
+    Entangled(Vec<String>),
     /// Stopped on request, or by a clean shutdown.
     Interrupted,
     /// Found unfinished when the daemon started again.

@@ -7,6 +7,7 @@ use muster_protocol::{Conflict, Failure, FailureKind, Outcome};
 pub enum Halt {
     Interrupted,
     Conflict(Conflict),
+    Entangled(Vec<String>),
     Failed(Failure),
 }
 
@@ -35,6 +36,7 @@ impl From<Halt> for Outcome {
         match halt {
             Halt::Interrupted => Self::Interrupted,
             Halt::Conflict(conflict) => Self::Conflict(conflict),
+            Halt::Entangled(files) => Self::Entangled(files),
             Halt::Failed(failure) => Self::Failed(failure),
         }
     }

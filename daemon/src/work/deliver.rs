@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use muster_protocol::{AcceptOptions, AgentTurn, Check, CheckOutcome, Merge, NoteFile, Published, Reply};
+use muster_protocol::{AcceptOptions, AgentTurn, Check, CheckOutcome, Merge, NoteFile, Published, Reply, Unsnapping};
 
 use crate::gates::{Round, Stage};
 use crate::task::{Halt, Task, Wanted};
@@ -13,19 +13,27 @@ pub async fn deliver(
     input: &Merge,
     branch: &str,
     published: Option<Published>,
+    unsnapping: Option<Unsnapping>,
     baseline: &[Check],
 ) -> Result<(), Halt> {
     let merged = task.merge(input).await?;
-    task.obtain(published.as_ref().map(|published| &published.head)).await?;
+    let start = unsnapping.as_ref().map(|terms| &terms.start);
+    task.obtain(published.as_ref().map(|published| &published.head).into_iter().chain(start)).await?;
     let workspace = task.workspace()?;
-    let delivery = workspace.delivery(&merged, published.as_ref()).await?;
+    let mut delivery = workspace.delivery(&merged, published.as_ref(), unsnapping.as_ref()).await?;
+    if let Some(terms) = &unsnapping {
+        delivery.entangled.retain(|file| !terms.allowed.contains(file));
+        if !delivery.entangled.is_empty() {
+            return Err(Halt::Entangled(delivery.entangled.into_iter().collect()));
+        }
+        task.report.commit = (delivery.start != terms.start).then(|| delivery.start.clone());
+    }
     delivery.notes.iter().for_each(|note| task.transcript.notice(note));
     task.report.reply = (!delivery.notes.is_empty()).then(|| Reply::Text(delivery.notes.join("\n")));
     let Some(head) = delivery.head else {
         // Work that has since been undone must not stay on the branch.
         if let Some(published) = &published {
-            let start = task.context.snapshot_of.as_ref().unwrap_or(&task.context.base);
-            workspace.publish(branch, Some(published), start).await?;
+            workspace.publish(branch, Some(published), &delivery.start).await?;
         }
         return Ok(());
     };

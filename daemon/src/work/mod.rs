@@ -28,8 +28,8 @@ pub async fn run(task: &mut Task, input: Option<&Merge>, work: Work) -> Result<(
         Work::Author(authoring) => Box::pin(author::author(task, merge, *authoring)).await,
         Work::Resolve { conflict, agent, given } => Box::pin(resolve::resolve(task, conflict, agent, given)).await,
         Work::Baseline => Box::pin(gates::baseline(task)).await,
-        Work::Deliver { branch, published, baseline } => {
-            Box::pin(deliver::deliver(task, merge, &branch, published, &baseline)).await
+        Work::Deliver { branch, published, unsnapping, baseline } => {
+            Box::pin(deliver::deliver(task, merge, &branch, published, unsnapping, &baseline)).await
         }
         Work::Accept { published, target, options, message, keep_commit, baseline } => {
             let style = match (options.squash, keep_commit) {

@@ -1,14 +1,15 @@
 //! The goal's branch: what goes on it, and when Muster may move it.
 
-use std::collections::HashMap;
+use std::collections::BTreeSet;
 
 use anyhow::{Result, ensure};
 use muster_formats::scope::Scope;
 use muster_host::git::git2;
-use muster_protocol::{Commit, NoteFile, Published, Saved};
+use muster_protocol::{Commit, NoteFile, Published, Saved, Unsnapping};
 
-use super::merge::{Automatic, replay};
+use super::merge::replay;
 use super::repository::goal_refs;
+use super::snapshot::Moved;
 use super::{Workspace, blocking};
 
 /// Marks a commit of notes, which stays on the branch when the work under it is redone.
@@ -17,10 +18,14 @@ const NOTES_TRAILER: &str = "Muster-Notes:";
 /// What a goal delivers.
 #[derive(Debug, Clone)]
 pub struct Delivery {
+    /// The commit of the person's that `head` grows from.
+    pub start: Commit,
     /// What goes on the branch. `None` when that would change nothing.
     pub head: Option<Commit>,
     /// What the gates test: `head`, with the uncommitted work that the goal started from, if any.
     pub tested: Commit,
+    /// The files in which `head` or its history holds uncommitted lines.
+    pub entangled: BTreeSet<String>,
     /// What the person should be told.
     pub notes: Vec<String>,
 }
@@ -28,59 +33,32 @@ pub struct Delivery {
 impl Workspace {
     /// Makes the merged work ready for the branch: takes a snapshot of uncommitted work out of it, and replays the
     /// commits that a person added to `published`.
-    pub async fn delivery(&self, merged: &str, published: Option<&Published>) -> Result<Delivery> {
-        let (merged, published) = (merged.to_owned(), published.cloned());
+    pub async fn delivery(
+        &self,
+        merged: &str,
+        published: Option<&Published>,
+        unsnapping: Option<&Unsnapping>,
+    ) -> Result<Delivery> {
+        let (merged, published, unsnapping) = (merged.to_owned(), published.cloned(), unsnapping.cloned());
         blocking(self, move |this| {
-            let (base, mut notes) = (&this.context.base, Vec::new());
-            let start = this.context.snapshot_of.as_ref().unwrap_or(base);
-            let mut head =
-                if start == base { merged.clone() } else { this.without_snapshot(&merged, start, &mut notes)? };
-            let work = head.clone();
-            if let Some(published) = published {
-                head = this.with_additions(head, &published, &mut notes)?;
-            }
-            let tested = match start == base {
-                true => head.clone(),
-                false if head == work => merged,
-                false => replay(this, &Saved { input: work, commit: head.clone() }, &merged)?.unwrap_or(merged),
+            let Moved { start, head: work, entangled } = match &unsnapping {
+                Some(terms) => this.without_snapshot(&merged, terms)?,
+                None => Moved { start: this.context.base.clone(), head: merged.clone(), entangled: BTreeSet::new() },
             };
-            let changes = this.repo.tree_of(&head)? != this.repo.tree_of(start)?;
-            Ok(Delivery { head: changes.then_some(head), tested, notes })
+            let mut notes = Vec::new();
+            let head = match published {
+                Some(published) => this.with_additions(work.clone(), &published, &mut notes)?,
+                None => work.clone(),
+            };
+            let tested = match unsnapping {
+                None => head.clone(),
+                Some(_) if head == work => merged,
+                Some(_) => replay(this, &Saved { input: work, commit: head.clone() }, &merged)?.unwrap_or(merged),
+            };
+            let changes = this.repo.tree_of(&head)? != this.repo.tree_of(&start)?;
+            Ok(Delivery { start, head: changes.then_some(head), tested, entangled, notes })
         })
         .await
-    }
-
-    /// The same history on `start`, with the snapshot's own changes taken out of each commit.
-    fn without_snapshot(&self, merged: &str, start: &str, notes: &mut Vec<String>) -> Result<Commit> {
-        let (repo, snapshot) = (&self.repo, self.context.base.as_str());
-        let history =
-            repo.git.command(["rev-list", "--reverse", "--topo-order", "--parents", merged, "--not", snapshot, "--"]);
-        let history = history.text_blocking()?;
-        let mut rewritten = HashMap::from([(snapshot, start.to_owned())]);
-        for line in history.lines() {
-            let (commit, parents) = line.split_once(' ').unwrap_or((line, ""));
-            if !repo.contains(commit, snapshot)? {
-                continue;
-            }
-            let Automatic { mut tree, conflicts } = self.automatic(Some(snapshot), start, commit)?;
-            if let Some(files) = conflicts {
-                // Only the passages that the work rewrote go along. A file that git did not track has no others.
-                let narrow = self.automatic_with(&["--strategy-option=theirs"], Some(snapshot), start, commit)?;
-                tree =
-                    repo.edit_tree(&narrow.tree, &repo.edits_from(commit, &narrow.conflicts.unwrap_or_default())?)?;
-                if commit == merged {
-                    let files = files.join(", ");
-                    notes.push(format!(
-                        "The work rewrote your uncommitted lines in {files}, so the branch has those passages too."
-                    ));
-                }
-            }
-            let parents: Vec<&str> =
-                parents.split_whitespace().map(|id| rewritten.get(id).map_or(id, String::as_str)).collect();
-            let new = repo.commit_like(commit, &tree, &parents, &repo.message(commit)?)?;
-            rewritten.insert(commit, new);
-        }
-        Ok(rewritten.remove(merged).unwrap_or_else(|| merged.into()))
     }
 
     /// `head`, followed by the commits on the published branch that are not this goal's work.

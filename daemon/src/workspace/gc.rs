@@ -20,6 +20,8 @@ use super::{Workspace, Workspaces, blocking, lock};
 /// An idle worktree that no task has wanted for this long goes, whatever goal had it last.
 const COLD: Duration = Duration::from_secs(14 * 86_400);
 
+const UNMERGED: &str = "its work is not merged or pushed";
+
 impl Workspaces {
     /// Each goal's `context.repo` must be this daemon's own path for the project.
     pub async fn gc(&self, goals: Vec<GcGoal>, apply: bool) -> Result<GcReport> {
@@ -91,21 +93,33 @@ impl Workspace {
         if refs.is_empty() {
             return Ok(None);
         }
-        let mut safe = goal.settled || listing.lines().all(|line| line.ends_with(&self.context.base));
+        let mut kept = (!listing.lines().all(|line| line.ends_with(&self.context.base))).then_some(UNMERGED);
         if let Some(published) = &goal.published {
             let state = self.state(published, goal.target.as_deref())?;
-            let pushed = repo.git.command(["rev-list", "--max-count=1", &published.head, "--not", "--remotes", "--"]);
-            safe |= state.merged || pushed.text_blocking().is_ok_and(|unpushed| unpushed.is_empty());
+            // A commit of the person's that a delivery left out was promised to stay.
+            let personal = listing.lines().filter_map(|line| line.strip_prefix(&prefix)?.strip_prefix("person/"));
+            let mut needed: Vec<_> = personal.filter_map(|line| line.split(' ').nth(1)).collect();
+            needed.extend((!state.merged).then_some(published.head.as_str()));
+            if self.is_elsewhere(&needed, &published.branch) {
+                kept = (!goal.whole).then_some("it saved work of subtasks that were not delivered");
+            }
             let untouched = state.tip.as_ref() == Some(&published.head);
             if state.merged && untouched && repo.checked_out(&published.branch)?.is_none() {
                 refs.push(format!("refs/heads/{} {}", published.branch, published.head));
             }
         }
-        if apply && safe {
+        if apply && kept.is_none() {
             let _exclusive = repo.exclusive()?;
             repo.update_refs(refs.iter().map(|line| format!("delete {line}\n")).collect())?;
         }
-        let kept = (!safe).then(|| "its work is not merged or pushed; `muster discard` lets it go".into());
+        let kept = kept.map(String::from);
         Ok(Some(GcItem { kind: "refs".into(), name: prefix, goal: Some(self.context.goal.clone()), bytes: None, kept }))
+    }
+
+    /// Whether `commits` are all pushed, or on a branch that is not a goal's.
+    fn is_elsewhere(&self, commits: &[&str], own: &str) -> bool {
+        let others = ["--not", "--remotes", "--exclude=muster[/-]*", &format!("--exclude={own}*"), "--branches", "--"];
+        let missing = self.repo.git.command(["rev-list", "--max-count=1"]).args(commits).args(others);
+        commits.is_empty() || missing.text_blocking().is_ok_and(|missing| missing.is_empty())
     }
 }

@@ -20,6 +20,7 @@ mod rules;
 mod save;
 mod scan;
 mod setup;
+mod snapshot;
 #[cfg(test)]
 mod tests;
 mod tree;

@@ -86,22 +86,21 @@ pub async fn get_stats(app: Shared, _: Viewer, Query(period): Query<Period>) -> 
 #[utoipa::path(post, path = "/gc", tag = "server", request_body = GcRequest, responses((status = 200, body = GcReport)))]
 pub async fn gc(app: Shared, Admin(by): Admin, Body(request): Body<GcRequest>) -> Result<Json<GcReport>> {
     let before = now() - request.older_than.map_or(14 * DAY, |age| age.millis());
-    let (mut old, ids) = (vec![], listing::finished_before(&mut app.conn().await?, before).await?);
+    let (mut old, mut dispositions) = (vec![], vec![]);
+    let ids = listing::finished_before(&mut app.conn().await?, before).await?;
     for (id,) in ids {
         let (run, _) = goals::snapshot(&app.store.control, &id).await?;
         old.push((run.frozen().daemon.clone(), run.gc_goal()));
+        dispositions.push((id, run.row().head.disposition));
     }
     let (mut items, asked) = gc_daemons(&app, &old, request.apply).await?;
     let unmerged: HashSet<_> = items.iter().filter_map(|item| item.kept.as_ref().and(item.goal.clone())).collect();
 
     let mut conn = app.store.transcripts.conn().await?;
-    for (_, GcGoal { context, published, settled, .. }) in old {
-        let (goal, bytes) = (context.goal.clone(), transcripts::bytes_of(&mut conn, &context.goal).await?);
-        let kept = match published.is_some() && !settled {
-            _ if unmerged.contains(&goal) => Some("the goal's work is kept"),
-            true if !asked.contains(&goal) => Some("no daemon could say whether the goal's work is merged"),
-            _ => None,
-        };
+    for (goal, disposition) in dispositions {
+        let bytes = transcripts::bytes_of(&mut conn, &goal).await?;
+        let kept =
+            muster_engine::keeps_transcripts(disposition, asked.contains(&goal).then(|| unmerged.contains(&goal)));
         if bytes > 0 {
             if request.apply && kept.is_none() {
                 transcripts::remove(&mut conn, &goal).await?;

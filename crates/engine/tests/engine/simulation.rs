@@ -170,6 +170,9 @@ impl Simulation {
                     Some(reply(ReplyKind::Execute, json!({ "question": { "text": "Which?", "deadline": "1m" } })));
             }
             8 if task.kind == TaskKind::Verify => report.reply = None,
+            8 if task.kind == TaskKind::Deliver => {
+                (report.outcome, report.published) = (Outcome::Entangled(vec!["f".into()]), None);
+            }
             9..14 if heads.len() > 1 => {
                 let conflict = Conflict {
                     ours: heads[0].clone(),

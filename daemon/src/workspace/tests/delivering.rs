@@ -1,12 +1,18 @@
 use muster_protocol::link::GcGoal;
-use muster_protocol::{NoteFile, Published};
+use muster_protocol::{NoteFile, Published, Unsnapping};
 
 use super::*;
 
 impl Fixture {
     async fn deliver(&self, merged: &str, published: Option<&Published>) -> Published {
-        let head = self.ws.delivery(merged, published).await.unwrap().head.unwrap();
+        let head = self.ws.delivery(merged, published, None).await.unwrap().head.unwrap();
         self.ws.publish("muster/work", published, &head).await.unwrap()
+    }
+
+    async fn unsnap(&self, merged: &str) -> Delivery {
+        let start = self.ws.context.snapshot_of.clone().unwrap();
+        let terms = Unsnapping { start, target: Some("main".into()), allowed: vec![] };
+        self.ws.delivery(merged, None, Some(&terms)).await.unwrap()
     }
 
     async fn candidate(&self, published: &Published) -> Candidate {
@@ -30,7 +36,7 @@ async fn the_branch_moves_only_if_it_is_musters_and_is_not_checked_out() {
     let moved = f.deliver(&one, Some(&Published { head: two.clone(), ..first })).await;
     assert_eq!((moved.branch.as_str(), f.repo.head()), ("muster/work-3", two));
     assert_eq!(f.repo.git(&["rev-parse", "muster/work"]), f.base);
-    assert_eq!(f.ws.delivery(&f.base, None).await.unwrap().head, None);
+    assert_eq!(f.ws.delivery(&f.base, None, None).await.unwrap().head, None);
 }
 
 #[tokio::test]
@@ -56,7 +62,7 @@ async fn a_persons_commits_and_the_notes_survive_rework_and_rejected_work_does_n
     }
     assert_eq!(f.repo.git(&["log", "-1", "--format=%s", "muster/work"]), "Mine");
 
-    let clash = f.ws.delivery(&f.work(&f.base, "echo other > mine").await, Some(&published)).await.unwrap();
+    let clash = f.ws.delivery(&f.work(&f.base, "echo other > mine").await, Some(&published), None).await.unwrap();
     assert!(clash.notes[0].contains("\"Mine\" conflicts") && clash.notes[0].contains("refs/muster/goal/person/"));
 }
 
@@ -70,13 +76,13 @@ async fn a_snapshot_of_uncommitted_work_is_built_on_and_never_delivered() {
     assert_eq!(f.repo.git(&["status", "--porcelain"]), status);
 
     let merged = f.work(&f.work(&f.base, "grep -q dirty a; echo > c").await, "echo whole > b").await;
-    let delivery = f.ws.delivery(&merged, None).await.unwrap();
+    let delivery = f.unsnap(&merged).await;
     let head = delivery.head.unwrap();
     assert_eq!(f.repo.files(&head), ["a", "b", "c"]);
     assert_eq!((f.repo.show(&head, "a"), f.repo.show(&head, "b")), ("1\n".into(), "whole\n".into()));
     assert_eq!(f.repo.git(&["rev-parse", &format!("{head}~2")]), f.repo.head());
-    assert!(delivery.tested == merged && delivery.notes[0].contains(" in b,"));
-    assert_eq!(f.ws.delivery(&f.base, None).await.unwrap().head, None);
+    assert!(delivery.tested == merged && delivery.entangled == ["b".to_owned()].into());
+    assert_eq!(f.unsnap(&f.base).await.head, None);
 }
 
 #[tokio::test]
@@ -85,8 +91,28 @@ async fn of_uncommitted_work_only_a_passage_that_was_rewritten_is_delivered() {
     repo.write("a", "private\n2\n3\n4\n5\n6\nhalf\n");
     let f = Fixture::of(repo, ProjectConfig::default(), true).await;
     let merged = f.work(&f.base, "sed -i.old s/half/whole/ a; rm a.old").await;
-    let head = f.ws.delivery(&merged, None).await.unwrap().head.unwrap();
+    let head = f.unsnap(&merged).await.head.unwrap();
     assert_eq!(f.repo.show(&head, "a"), "top\n2\n3\n4\n5\n6\nwhole\n");
+}
+
+#[tokio::test]
+async fn every_way_of_taking_uncommitted_lines_along_is_found() {
+    let repo = Repo::with_files(&[("a", "1\n")]);
+    repo.write("a", "dirty\n").write("draft", "private\n");
+    let f = Fixture::of(repo, ProjectConfig::default(), true).await;
+    for (steps, entangled) in [
+        (&["echo more >> draft"][..], &["draft"][..]),
+        (&["mv draft final"], &["final"]),
+        (&["chmod +x draft"], &["draft"]),
+        (&["echo more >> a", "echo dirty > a; echo > b"], &["a"]),
+        (&["rm a draft"], &[]),
+    ] {
+        let mut merged = f.base.clone();
+        for step in steps {
+            merged = f.work(&merged, step).await;
+        }
+        assert_eq!(Vec::from_iter(f.unsnap(&merged).await.entangled), entangled, "{steps:?}");
+    }
 }
 
 #[tokio::test]
@@ -142,7 +168,7 @@ async fn gc_removes_only_what_is_merged_and_only_when_told() {
     sh(&lent, "echo > mine").await;
     let idle = f.look(&f.base, "pwd").await;
     let context = (*f.ws.context).clone();
-    let goal = GcGoal { context, published: Some(published.clone()), target: Some("main".into()), settled: false };
+    let goal = GcGoal { context, published: Some(published.clone()), target: Some("main".into()), whole: true };
     let gc = async |apply| f.all.gc(vec![goal.clone()], apply).await.unwrap().items;
 
     assert_eq!(gc(false).await.iter().filter(|item| item.kept.is_some()).count(), 2);
@@ -152,6 +178,11 @@ async fn gc_removes_only_what_is_merged_and_only_when_told() {
 
     f.repo.git(&["merge", "-q", &published.branch]);
     sh(&lent, "rm mine").await;
+    f.all.gc(vec![GcGoal { whole: false, ..goal.clone() }], true).await.unwrap();
+    assert!(f.is_kept(&published.head), "a subtask that was not delivered has no other copy");
+    let left_out = f.ws.keep("person", &f.repo.git(&["commit-tree", "HEAD^{tree}", "-m", "Mine"])).unwrap();
+    gc(true).await;
+    f.repo.git(&["update-ref", "-d", &left_out, &f.repo.git(&["rev-parse", "--verify", &left_out])]);
     gc(true).await;
     assert_eq!(f.repo.git(&["for-each-ref", "--format=%(refname)"]), "refs/heads/main");
     assert_eq!(f.repo.git(&["worktree", "list"]).lines().count(), 1);
