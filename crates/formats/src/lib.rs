@@ -2,6 +2,7 @@
 
 pub mod frontmatter;
 pub mod graph;
+pub mod mcp;
 pub mod read;
 pub mod redact;
 pub mod scope;

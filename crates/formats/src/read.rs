@@ -18,12 +18,13 @@ pub const MAX_ALIASES: usize = 200_000;
 const MAX_VALUES: usize = 2_000_000;
 
 /// How the parsers' messages end, and what a person is told instead.
-const PLAIN_WORDS: [(&str, &str); 10] = [
+const PLAIN_WORDS: [(&str, &str); 11] = [
     ("expected u32", "expected a whole number"),
     ("expected u64", "expected a whole number"),
     ("expected f64", "expected a number"),
     ("invalid u32", "expected a whole number, 0 or more"),
     ("invalid u64", "expected a whole number, 0 or more"),
+    ("expected value", "expected a value: text in double quotes, a number, true, false or null"),
     ("expected a string", "expected text in quotes"),
     ("expected string scalar", "expected text: put quotes around a value that contains `: ` or starts with a bracket"),
     ("expected a sequence", "expected a list: put it in [square brackets]"),
@@ -98,7 +99,7 @@ fn refusal(file: &str, text: &str, line: Option<usize>, message: &str) -> ReadEr
     } else if at_fault.contains(['“', '”', '‘', '’', '：', '，']) && !message.starts_with("unknown") {
         "; if this line's curly quotes or full-width marks are meant as syntax, type plain ones"
     } else if at_fault.trim_start().starts_with("//") {
-        "; `//` starts no comment here: remove the line"
+        "; `//` starts no comment here: write `#`"
     } else if message.contains("mapping values are not allowed") {
         ": put quotes around a value that contains `: `"
     } else if message.starts_with("tabs disallowed") {
@@ -116,9 +117,18 @@ pub fn yaml_or_json<T: DeserializeOwned>(file: &str, bytes: &[u8]) -> Result<T, 
     if file.to_ascii_lowercase().ends_with(".json") { json(file, bytes) } else { yaml(file, bytes) }
 }
 
+/// Reads JSON as editors allow it: with comments, and with a comma after a last item.
 pub fn json<T: DeserializeOwned>(file: &str, bytes: &[u8]) -> Result<T, ReadError> {
     let text = source(file, bytes)?;
-    serde_json::from_str(&text).map_err(|error| {
+    if text.trim().is_empty() {
+        return Err(ReadError::new(file, None, "the file is empty"));
+    }
+    let mut bare = text.clone().into_bytes();
+    // Where comments cannot be told from the rest, the parser is left to name the line.
+    let is_stripped = json_strip_comments::strip_slice(&mut bare).is_ok();
+    // A comment's line ends are blanked with it, and lines are counted by them.
+    text.match_indices('\n').for_each(|(at, _)| bare[at] = b'\n');
+    serde_json::from_slice(if is_stripped { &bare } else { text.as_bytes() }).map_err(|error| {
         let (message, place) = (error.to_string(), format!(" at line {} column {}", error.line(), error.column()));
         refusal(file, &text, Some(error.line()), message.strip_suffix(&place).unwrap_or(&message))
     })
@@ -251,5 +261,15 @@ mod tests {
         let rest: String = (1..20_000).map(|n| format!("- {{key: k{n}, depends_on: *first}}\n")).collect();
         let steps: Vec<Step> = yaml("f", format!("- {{key: k, depends_on: &first [a]}}\n{rest}").as_bytes()).unwrap();
         assert_eq!(steps.len(), 20_000);
+    }
+
+    #[test]
+    fn json_may_have_comments_and_trailing_commas() {
+        let text = "// Mine\n{\"key\": \"http://a/*b*/,]\", /* two\nlines */\n\"depends_on\": [\"#c\",],\n}";
+        let step = Step { key: "http://a/*b*/,]".into(), depends_on: vec!["#c".into()] };
+        assert_eq!(json::<Step>("f", text.as_bytes()).unwrap(), step);
+        assert_eq!(json::<Step>("f", text.replace("depends_on", "needs").as_bytes()).unwrap_err().line, Some(4));
+        assert_eq!(json::<Step>("f", b"{\n\"key\": a/b}").unwrap_err().line, Some(2));
+        assert_eq!(json::<Step>("f", b" \n").unwrap_err().to_string(), "f: the file is empty");
     }
 }

@@ -3,11 +3,10 @@
 use std::collections::BTreeMap;
 use std::io::Read;
 use std::path::Path;
-use std::sync::LazyLock;
 
+use muster_formats::mcp;
 use muster_host::env::{self, Env};
 use muster_protocol::McpServer;
-use regex::{Captures, Regex};
 
 const LARGEST: u64 = 1 << 20;
 
@@ -34,17 +33,11 @@ pub(super) fn instructions(role: &str, folder: &Path, missed: &[&str]) -> String
 
 /// Fills in `${NAME}` and `${NAME:-default}`, as `.mcp.json` allows, from the task's variables or the daemon's.
 pub(super) fn expand_variables(servers: &mut BTreeMap<String, McpServer>, variables: &Env) {
-    static VARIABLE: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"\$\{(\w+)(?::-([^}]*))?\}").expect("a valid pattern"));
-    let value = |found: &Captures| {
-        let name = &found[1];
-        let set = variables.get(name).cloned().or_else(|| env::matching(|other| other == name).remove(name));
-        set.unwrap_or_else(|| found.get(2).map_or("", |default| default.as_str()).into())
-    };
+    let value_of = |name: &str| variables.get(name).cloned().or_else(|| env::matching(|set| set == name).remove(name));
     for server in servers.values_mut() {
         let texts = server.command.iter_mut().chain(&mut server.url).chain(&mut server.args);
         for text in texts.chain(server.env.values_mut()).chain(server.headers.values_mut()) {
-            *text = VARIABLE.replace_all(text, value).into_owned();
+            *text = mcp::expand(text, value_of).0;
         }
     }
 }

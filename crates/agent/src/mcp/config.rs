@@ -1,13 +1,8 @@
-use std::{collections::BTreeMap, path::PathBuf, sync::LazyLock, time::Duration};
+use std::{collections::BTreeMap, path::PathBuf, time::Duration};
 
-use regex::{Captures, Regex};
-use serde::Deserialize;
-use serde_json::Value;
+use muster_formats::mcp::{self, Address};
 
 use crate::{Error, Result, http};
-
-static VARIABLE: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"\$\{(?:env:)?(\w+)(?::-([^}]*))?\}").expect("the pattern is valid"));
 
 /// One MCP server.
 #[derive(Clone, PartialEq)]
@@ -48,29 +43,6 @@ pub enum Transport {
     },
 }
 
-#[derive(Deserialize)]
-struct File {
-    #[serde(rename = "mcpServers", alias = "mcpservers", alias = "mcp_servers", alias = "servers")]
-    servers: BTreeMap<String, Entry>,
-}
-
-/// Other clients add fields of their own to the same file, so unknown ones are let be.
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Entry {
-    #[serde(rename = "type", alias = "transport")]
-    kind: Option<String>,
-    command: Option<String>,
-    args: Option<Vec<Value>>,
-    env: Option<BTreeMap<String, Value>>,
-    cwd: Option<String>,
-    #[serde(alias = "serverUrl", alias = "httpUrl")]
-    url: Option<String>,
-    headers: Option<BTreeMap<String, Value>>,
-    disabled: bool,
-    timeout_seconds: Option<f64>,
-}
-
 impl ServerConfig {
     /// A server whose calls may take five minutes.
     pub fn new(name: impl Into<String>, transport: Transport) -> Self {
@@ -80,57 +52,40 @@ impl ServerConfig {
     /// Reads an `mcpServers` document, filling in `${NAME}` and `${NAME:-default}` from the environment.
     /// `file` names it in errors.
     pub fn parse(file: &str, bytes: &[u8]) -> Result<Vec<Self>> {
-        let File { servers } = muster_formats::read::json(file, bytes)?;
-        let server = |(name, entry): (String, Entry)| {
-            let fault = |cause: String| Error::at(format!("{file}: server `{name}`"), cause);
-            let timeout = entry.timeout_seconds.map(Duration::try_from_secs_f64).transpose();
-            let timeout = timeout.map_err(|_| fault("`timeout_seconds` is out of range".into()))?;
-            let transport = entry.transport().map_err(fault)?;
-            let server = Self::new(name, transport);
-            Ok(Self { timeout: timeout.unwrap_or(server.timeout), ..server })
+        let config = |(name, server): (String, Result<mcp::Server, String>)| {
+            let read = server.and_then(|server| Ok((transport(server.address)?, server.timeout)));
+            let (transport, timeout) = read.map_err(|cause| Error::at(format!("{file}: server `{name}`"), cause))?;
+            let config = Self::new(name, transport);
+            Ok(Self { timeout: timeout.unwrap_or(config.timeout), ..config })
         };
-        servers.into_iter().filter(|(_, entry)| !entry.disabled).map(server).collect()
+        mcp::parse(file, bytes)?.into_iter().map(config).collect()
     }
 }
 
-impl Entry {
-    fn transport(self) -> Result<Transport, String> {
-        let text = |value: &Value| expand(&value.as_str().map_or_else(|| value.to_string(), String::from));
-        let map = |values: Option<BTreeMap<String, Value>>| {
-            values.into_iter().flatten().map(|(name, value)| Ok((name, text(&value)?))).collect::<Result<_, String>>()
-        };
-        let kind = self.kind.map(|kind| kind.to_lowercase().replace(['-', '_', ' '], ""));
-        match (kind.as_deref(), self.command, self.url) {
-            (None | Some("stdio"), Some(command), None) => {
-                let args = self.args.iter().flatten().map(text);
-                let argv = std::iter::once(expand(command.trim())).chain(args).collect::<Result<_, _>>()?;
-                let cwd = self.cwd.map(|cwd| expand(&cwd)).transpose()?.map(PathBuf::from);
-                Ok(Transport::Stdio { argv, env: map(self.env)?, cwd })
-            }
-            (kind @ (None | Some("http" | "streamablehttp" | "sse")), None, Some(written)) => {
-                let (url, headers) = (expand(&written)?, map(self.headers)?);
-                let parsed = http::parse_url(&url).map_err(|_| format!("`{written}` is not an http or https URL"))?;
-                let is_sse = kind.map_or(parsed.path().trim_end_matches('/').ends_with("/sse"), |kind| kind == "sse");
-                Ok(if is_sse { Transport::Sse { url, headers } } else { Transport::Http { url, headers } })
-            }
-            (Some(kind), ..) if !["stdio", "http", "streamablehttp", "sse"].contains(&kind) => {
-                Err(format!("its type is `{kind}`: make it stdio, http or sse"))
-            }
-            _ => Err("give it either `command` (type stdio) or `url` (type http or sse)".into()),
+fn transport(address: Address) -> Result<Transport, String> {
+    let expand_all = |values: BTreeMap<String, String>| {
+        values.into_iter().map(|(name, value)| Ok((name, expand(&value)?))).collect::<Result<_, String>>()
+    };
+    match address {
+        Address::Command { program, args, env, cwd } => {
+            let argv = std::iter::once(&program).chain(&args).map(|word| expand(word)).collect::<Result<_, _>>()?;
+            let cwd = cwd.map(|cwd| expand(&cwd)).transpose()?.map(PathBuf::from);
+            Ok(Transport::Stdio { argv, env: expand_all(env)?, cwd })
+        }
+        Address::Url { url: written, headers, sse } => {
+            let (url, headers) = (expand(&written)?, expand_all(headers)?);
+            let parsed = http::parse_url(&url).map_err(|_| format!("`{written}` is not an http or https URL"))?;
+            let is_sse = sse.unwrap_or_else(|| parsed.path().trim_end_matches('/').ends_with("/sse"));
+            Ok(if is_sse { Transport::Sse { url, headers } } else { Transport::Http { url, headers } })
         }
     }
 }
 
 fn expand(text: &str) -> Result<String, String> {
-    let mut missing = None;
-    let expanded = VARIABLE.replace_all(text, |found: &Captures<'_>| {
-        let value = muster_host::env::matching(|name| *name == found[1]).into_values().next();
-        value.or_else(|| found.get(2).map(|default| default.as_str().into())).unwrap_or_else(|| {
-            missing = Some(format!("the variable {} is not set", &found[1]));
-            String::new()
-        })
-    });
-    missing.map_or(Ok(expanded.into_owned()), Err)
+    match mcp::expand(text, |name| muster_host::env::matching(|set| set == name).remove(name)) {
+        (_, Some(unset)) => Err(format!("the variable {unset} is not set")),
+        (text, None) => Ok(text),
+    }
 }
 
 #[cfg(test)]
