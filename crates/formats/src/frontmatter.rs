@@ -46,6 +46,9 @@ pub fn parse(file: &str, bytes: &[u8]) -> Result<Document, ReadError> {
             "the frontmatter that starts here never ends: close it with a line of `---`",
         )
     })?;
+    if let Some(at) = rest[..close].iter().position(|line| line.contains('\x1b')) {
+        return Err(ReadError::new(file, Some(open + at + 2), "this line has a terminal's colour codes: remove them"));
+    }
     // A header that was copied from a web page has no-break spaces, which YAML does not take for spaces.
     let header = rest[..close].join("\n").replace('\u{a0}', " ");
     Ok(Document {
@@ -56,7 +59,7 @@ pub fn parse(file: &str, bytes: &[u8]) -> Result<Document, ReadError> {
 }
 
 impl Document {
-    /// A field's value. Letter case, `-` and `_` in a key count for nothing, and the last of a repeated key wins.
+    /// A field's value. Letter case, spaces, `-` and `_` in a key count for nothing, and the last of a repeated key wins.
     pub fn value(&self, key: &str) -> Option<&Value> {
         let key = fold(key);
         self.fields.iter().rfind(|field| field.0 == key).map(|field| &field.1).filter(|value| !value.is_null())
@@ -119,14 +122,23 @@ fn is_fence(line: &str) -> bool {
 }
 
 fn fold(key: &str) -> String {
-    key.to_lowercase().replace(['-', '_'], "")
+    key.to_lowercase().replace(['-', '_', ' '], "")
 }
 
 fn split_key(line: &str) -> Option<(String, &str)> {
+    split_field(line, |c| c.is_ascii_alphanumeric())
+}
+
+/// A key that is several words, or not English. In a description, such a line is just more prose.
+fn split_loose_key(line: &str) -> Option<(String, &str)> {
+    split_field(line, |c| c.is_alphanumeric() || c == ' ')
+}
+
+fn split_field(line: &str, is_letter: fn(char) -> bool) -> Option<(String, &str)> {
     let (key, value) = line.split_once([':', '：'])?;
     let key = key.trim_end().trim_matches(['"', '\'']);
-    let is_word = key.starts_with(|c: char| c.is_ascii_alphabetic())
-        && key.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '-' | '_' | '.'));
+    let is_word =
+        key.starts_with(char::is_alphabetic) && key.chars().all(|c| is_letter(c) || matches!(c, '-' | '_' | '.'));
     (is_word && !value.starts_with("//")).then(|| (fold(key), value))
 }
 
@@ -138,7 +150,9 @@ fn fields(header: &[&str]) -> Vec<(String, Value)> {
     let mut in_example = false;
     for (at, line) in header.iter().map(|line| line.strip_prefix(margin).unwrap_or(line)).enumerate() {
         let in_dialogue = in_example && Some(at) <= last_example;
-        let key = split_key(line).filter(|(key, _)| !in_dialogue && key != "user" && key != "assistant");
+        let in_prose = raw.last().is_some_and(|(key, _)| key == "description");
+        let key = if in_prose { split_key(line) } else { split_loose_key(line) };
+        let key = key.filter(|(key, _)| !in_dialogue && key != "user" && key != "assistant");
         match (key, raw.last_mut()) {
             (Some((key, value)), _) => raw.push((key, value.trim_start().to_owned())),
             (None, Some((_, value))) if in_dialogue || !line.starts_with('#') => value.extend(["\n", line]),
@@ -218,5 +232,15 @@ mod tests {
         assert!(!document("---\nJust words.\n---\nMore").has_header);
         assert_eq!(parse("role.md", b"\n---\nname: a\n").unwrap_err().line, Some(2));
         assert!(parse("role.md", &vec![b'a'; MAX_BYTES + 1]).unwrap_err().message.contains("1 MB"));
+    }
+
+    #[test]
+    fn an_odd_line_never_joins_the_value_above_it() {
+        let found =
+            document("---\nname: a\n作者: b\nmodel: opus\nAllowed tools: Read\ndescription: c\nUse when: d\n---\n");
+        assert_eq!((found.text("name").unwrap(), found.text("model").unwrap()), ("a".into(), "opus".into()));
+        assert_eq!(found.list("allowed-tools").unwrap(), ["Read"]);
+        assert_eq!(found.text("description").unwrap(), "c\nUse when: d");
+        assert_eq!(parse("role.md", b"---\nname: a\n\x1b[32mmodel: b\x1b[0m\n---\n").unwrap_err().line, Some(3));
     }
 }

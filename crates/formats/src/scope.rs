@@ -26,12 +26,12 @@ impl Scope {
         for entry in entries {
             let entry = entry.as_ref();
             let refuse = |reason: String| ScopeError { entry: entry.to_owned(), reason };
-            let mut parts: Vec<String> = parts(entry.trim().split(['/', '\\'])).map(String::from).collect();
+            let mut parts: Vec<String> = parts(entry.trim().split(SEPARATORS)).map(String::from).collect();
             if entry.trim().is_empty() || entry.starts_with('!') || parts.iter().any(|part| part == "..") {
                 return Err(refuse("name a folder, file or glob inside the repository, with no `..` or `!`".into()));
             }
             if is_glob(entry) {
-                if !entry.trim_end_matches('/').contains('/') {
+                if !entry.trim().trim_end_matches(SEPARATORS).contains(SEPARATORS) {
                     parts.insert(0, "**".to_owned());
                 }
                 globs.add(glob(&parts.join("/")).map_err(|error| refuse(error.kind().to_string()))?);
@@ -67,6 +67,7 @@ fn parts<'a>(split: impl Iterator<Item = &'a str>) -> impl Iterator<Item = &'a s
     split.filter(|part| !part.is_empty() && *part != ".")
 }
 
+const SEPARATORS: [char; 2] = ['/', '\\'];
 const SPECIAL: [char; 6] = ['*', '?', '[', ']', '{', '}'];
 
 fn is_glob(text: &str) -> bool {
@@ -114,6 +115,7 @@ mod tests {
             ("src\\a.rs", "src/a.rs", "src/a.rs.bak"),
             ("*.md", "docs/a.md", "a.rs"),
             ("src/*.rs", "src/a.rs", "src/a/b.rs"),
+            ("src\\*.rs", "src/a.rs", "lib/src/a.rs"),
             ("crates/*/src", "crates/a/src/b/c.rs", "crates/a/Cargo.toml"),
             ("app/[id]/", "app/[id]/page.tsx", "app/page.tsx"),
         ] {

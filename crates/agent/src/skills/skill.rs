@@ -81,7 +81,11 @@ impl Skill {
     /// `label` names the file `main` in errors.
     pub(super) fn read(label: &str, fallback_name: &str, main: String, files: Files) -> Result<Self> {
         let document = frontmatter::parse(label, &files.read(&main).map_err(|cause| Error::at(label, cause))?)?;
-        let declared: Vec<Declared> = match document.value("tools") {
+        // A plain list of names is a role's way to say `allowed-tools`, and many skills borrow it.
+        let is_name = |tool: &String| !tool.split('(').next().unwrap_or(tool).contains(':');
+        let named = document.list("tools").filter(|tools| !tools.is_empty() && tools.iter().all(is_name));
+        let named = named.filter(|_| document.value("tools").is_some_and(holds_only_text));
+        let declared: Vec<Declared> = match document.value("tools").filter(|_| named.is_none()) {
             None => Vec::new(),
             Some(tools) => serde_json::from_value(tools.clone()).map_err(|error| {
                 let mend = "`tools` defines custom tools, each with a name and a script or command; to limit the \
@@ -107,7 +111,7 @@ impl Skill {
         Ok(Self {
             name: text("name").unwrap_or_else(|| fallback_name.into()),
             description: clip(&description, 1500),
-            allowed_tools: document.list("allowed-tools").map(ToolFilter::new),
+            allowed_tools: document.list("allowed-tools").or(named).map(ToolFilter::new),
             model: text("model"),
             author: metadata("author"),
             version: metadata("version"),
@@ -142,9 +146,33 @@ impl std::fmt::Debug for Skill {
     }
 }
 
+fn holds_only_text(value: &Value) -> bool {
+    value.as_array().map_or(value.is_string(), |items| items.iter().all(Value::is_string))
+}
+
 fn first_paragraph(body: &str) -> Option<String> {
     let is_prose = |line: &&str| !line.is_empty() && !line.starts_with('#');
     let lines: Vec<_> = body.lines().map(str::trim).skip_while(|line| !is_prose(line)).take_while(is_prose).collect();
     let heading = || body.lines().next().map(|line| line.trim_matches(['#', ' ']).to_owned());
     if lines.is_empty() { heading() } else { Some(lines.join(" ")) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn skill(tools: &str) -> Result<Skill> {
+        let file = ("SKILL.md".to_owned(), format!("---\ntools: {tools}\n---\nBody").into_bytes());
+        Skill::read("SKILL.md", "a", file.0.clone(), Files::Memory(BTreeMap::from([file]).into()))
+    }
+
+    #[test]
+    fn tools_that_are_only_named_are_the_allowed_ones() {
+        for tools in ["Read, Bash(git log:*)", "\n  - Read\n  - Bash(git log:*)"] {
+            assert_eq!(skill(tools).unwrap().allowed_tools, Some(ToolFilter::new(["Read", "Bash(git log:*)"])));
+        }
+        for faulty in ["\n  - name: a\n   command: b: c", "[Read, {name: a}]"] {
+            assert!(skill(faulty).unwrap_err().to_string().contains("defines custom tools"), "{faulty}");
+        }
+    }
 }
