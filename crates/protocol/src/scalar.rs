@@ -61,9 +61,15 @@ impl fmt::Display for Command {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Shell(line) => f.write_str(line),
-            Self::Argv(words) => f.write_str(&words.join(" ")),
+            Self::Argv(words) => f.write_str(&words.iter().map(|word| shell_word(word)).collect::<Vec<_>>().join(" ")),
         }
     }
+}
+
+/// Agents are shown the gates to run them in a shell, so a list must read there as the same words.
+fn shell_word(word: &str) -> Cow<'_, str> {
+    let is_plain = !word.is_empty() && word.chars().all(|c| c.is_alphanumeric() || "-_=./:,@%+".contains(c));
+    if is_plain { word.into() } else { shlex::try_quote(word).unwrap_or(word.into()) }
 }
 
 /// A length of time, written `90s`, `10m` or `1h 30m`.
@@ -171,3 +177,16 @@ macro_rules! words {
     };
 }
 pub(crate) use words;
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_list_is_shown_as_a_line_that_a_shell_splits_into_the_same_words() {
+        let words = ["pytest", "--tb=short", "-k", "slow and not it's", "", "$HOME/*.py"].map(String::from).to_vec();
+        let line = Command::Argv(words.clone()).to_string();
+        assert!(line.starts_with("pytest --tb=short -k ") && line.ends_with("'$HOME/*.py'"), "{line}");
+        assert_eq!(shlex::split(&line), Some(words));
+    }
+}
