@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::scalar::words;
+use crate::typed::{number, switch};
 use crate::{Budget, Millis, Span};
 
 /// `config.toml` in Muster's home.
@@ -22,6 +23,7 @@ pub struct MachineConfig {
     /// Without this table, agent CLIs on `PATH` are found by themselves.
     pub runtimes: Option<BTreeMap<String, RuntimeConfig>>,
     /// Tasks at once.
+    #[serde(deserialize_with = "number")]
     pub slots: Option<u32>,
     pub labels: Vec<String>,
     /// Repositories that `muster daemon` offers.
@@ -67,7 +69,7 @@ pub struct RuntimeConfig {
     #[serde(default)]
     pub model: Option<String>,
     /// Tasks at once on this runtime.
-    #[serde(default)]
+    #[serde(default, deserialize_with = "number")]
     pub max_concurrent: Option<u32>,
     /// For `acp`: `gemini` or `opencode`.
     #[serde(default)]
@@ -80,13 +82,13 @@ pub struct RuntimeConfig {
     pub api: Option<String>,
     #[serde(default)]
     pub api_key_env: Option<String>,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "number")]
     pub max_turns: Option<u32>,
     /// For `builtin`: the size of the model's context. Default 128,000.
-    #[serde(default)]
+    #[serde(default, deserialize_with = "number")]
     pub context_tokens: Option<u32>,
     /// For `builtin`: the longest reply.
-    #[serde(default)]
+    #[serde(default, deserialize_with = "number")]
     pub max_output_tokens: Option<u32>,
 }
 
@@ -94,8 +96,10 @@ pub struct RuntimeConfig {
 #[serde(default, deny_unknown_fields)]
 pub struct PoolConfig {
     /// Idle worktrees kept per project.
+    #[serde(deserialize_with = "number")]
     pub max_worktrees: Option<u32>,
     /// Disk for all idle worktrees.
+    #[serde(deserialize_with = "number")]
     pub max_gb: Option<f64>,
 }
 
@@ -133,6 +137,7 @@ pub struct Budgets {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Notifier {
+    #[serde(deserialize_with = "switch")]
     pub desktop: bool,
     /// Gets the notification as a JSON POST.
     pub webhook: Option<String>,

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::scalar::{is_default, nullable, words};
-use crate::typed::{names, sentences};
+use crate::typed::{names, number, sentences, switch};
 use crate::{Command, Span};
 
 /// A graph of subtasks.
@@ -50,10 +50,10 @@ pub struct SubtaskSpec {
     #[serde(default, deserialize_with = "names", skip_serializing_if = "Vec::is_empty")]
     pub paths: Vec<String>,
     /// Prove that the new tests fail without the rest of the change.
-    #[serde(default, deserialize_with = "nullable", skip_serializing_if = "is_default")]
+    #[serde(default, deserialize_with = "switch", skip_serializing_if = "is_default")]
     pub tdd: bool,
     /// The work has to delete or disable tests, or change how they run.
-    #[serde(default, deserialize_with = "nullable", skip_serializing_if = "is_default")]
+    #[serde(default, deserialize_with = "switch", skip_serializing_if = "is_default")]
     pub changes_tests: bool,
     #[serde(default, deserialize_with = "nullable", skip_serializing_if = "is_default")]
     pub output: OutputKind,
@@ -67,7 +67,7 @@ pub struct SubtaskSpec {
     #[serde(default, deserialize_with = "names", skip_serializing_if = "Vec::is_empty")]
     pub labels: Vec<String>,
     /// Bounds rework. Default 3.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(default, deserialize_with = "number", skip_serializing_if = "Option::is_none")]
     pub max_attempts: Option<u32>,
     /// Default 30m.
     #[serde(default, skip_serializing_if = "Option::is_none")]

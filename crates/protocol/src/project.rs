@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::scalar::is_default;
+use crate::typed::{number, switch};
 use crate::{Command, Span};
 
 /// `.muster.toml`. An empty command switches detection off.
@@ -52,7 +53,7 @@ pub struct ProjectConfig {
     #[serde(skip_serializing_if = "is_default")]
     pub notes: Vec<String>,
     /// Accept a goal that completes with green gates.
-    #[serde(skip_serializing_if = "is_default")]
+    #[serde(deserialize_with = "switch", skip_serializing_if = "is_default")]
     pub auto_accept: bool,
 }
 
@@ -84,7 +85,7 @@ pub struct Gate {
     #[serde(default)]
     pub timeout: Option<Span>,
     /// Run only on the goal's merged result, and on accept.
-    #[serde(default)]
+    #[serde(default, deserialize_with = "switch")]
     pub final_only: bool,
 }
 
@@ -100,7 +101,7 @@ pub struct Service {
     #[serde(default)]
     pub stop: Option<Command>,
     /// Run from the person's checkout, outside the sandbox, as Docker Compose needs. Otherwise from the worktree.
-    #[serde(default)]
+    #[serde(default, deserialize_with = "switch")]
     pub host: bool,
     #[serde(default)]
     pub timeout: Option<Span>,
@@ -131,9 +132,12 @@ crate::scalar::words! {
 pub struct GuardConfig {
     /// Paths that no subtask may change.
     pub blocked_paths: Vec<String>,
+    #[serde(deserialize_with = "number")]
     pub max_files: Option<u64>,
     /// Added and removed lines.
+    #[serde(deserialize_with = "number")]
     pub max_lines: Option<u64>,
+    #[serde(deserialize_with = "number")]
     pub max_file_bytes: Option<u64>,
 }
 

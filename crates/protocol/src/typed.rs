@@ -1,8 +1,8 @@
-//! Reads values as people type them: `kind: Verify`, `run: true`, `depends_on: a, b`.
+//! Reads values as people type them: `kind: Verify`, `run: true`, `depends_on: a, b`, `slots = "4"`.
 
 use std::fmt;
 
-use serde::de::{self, Deserializer, SeqAccess, Visitor};
+use serde::de::{self, DeserializeOwned, Deserializer, SeqAccess, Visitor};
 
 /// Finds a word's place in a list, whatever its letter case. A boolean stands for `on` or `off`.
 pub(crate) struct Word(pub &'static [&'static str]);
@@ -86,4 +86,60 @@ pub(crate) fn sentences<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<Strin
         Typed::Many(texts) => texts,
         Typed::One(text) => Some(text).filter(|text| !text.trim().is_empty()).into_iter().collect(),
     })
+}
+
+/// A number, with or without quotes. `2.0` is a whole number.
+pub(crate) fn number<'de, D: Deserializer<'de>, T: DeserializeOwned>(input: D) -> Result<Option<T>, D::Error> {
+    struct Number;
+
+    impl Visitor<'_> for Number {
+        type Value = serde_json::Value;
+
+        fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+            f.write_str("a number, with no unit or comma")
+        }
+
+        fn visit_str<E: de::Error>(self, text: &str) -> Result<Self::Value, E> {
+            match text.trim().parse() {
+                Ok(value) => self.visit_f64(value),
+                Err(_) => Err(E::invalid_value(de::Unexpected::Str(text), &self)),
+            }
+        }
+
+        fn visit_f64<E: de::Error>(self, value: f64) -> Result<Self::Value, E> {
+            let whole = value as u64;
+            match value.is_finite() {
+                true if whole as f64 == value => Ok(whole.into()),
+                true => Ok(value.into()),
+                false => Err(E::invalid_value(de::Unexpected::Float(value), &self)),
+            }
+        }
+
+        fn visit_u64<E: de::Error>(self, value: u64) -> Result<Self::Value, E> {
+            Ok(value.into())
+        }
+
+        fn visit_i64<E: de::Error>(self, value: i64) -> Result<Self::Value, E> {
+            Ok(value.into())
+        }
+
+        fn visit_unit<E: de::Error>(self) -> Result<Self::Value, E> {
+            Ok(serde_json::Value::Null)
+        }
+    }
+
+    serde_json::from_value(input.deserialize_any(Number)?).map_err(de::Error::custom)
+}
+
+/// True or false, also as `yes`, `no`, `on` or `off`, with or without quotes. Null is false.
+pub(crate) fn switch<'de, D: Deserializer<'de>>(input: D) -> Result<bool, D::Error> {
+    struct Switch(bool);
+
+    impl<'de> de::Deserialize<'de> for Switch {
+        fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+            input.deserialize_any(Word(&["true", "false", "yes", "no", "on", "off"])).map(|at| Self(at % 2 == 0))
+        }
+    }
+
+    Ok(<Option<Switch> as de::Deserialize>::deserialize(input)?.is_some_and(|switch| switch.0))
 }

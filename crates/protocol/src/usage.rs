@@ -6,6 +6,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use crate::typed::number;
+
 /// What model calls consumed. A resumed conversation reports only what is new.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Usage {
@@ -47,9 +49,12 @@ impl AddAssign for Usage {
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, ToSchema, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Budget {
+    #[serde(deserialize_with = "number")]
     pub usd: Option<f64>,
+    #[serde(deserialize_with = "number")]
     pub tokens: Option<u64>,
     /// Tasks that call a model; commands are free.
+    #[serde(deserialize_with = "number")]
     pub tasks: Option<u32>,
 }
 
