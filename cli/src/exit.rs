@@ -38,7 +38,7 @@ pub fn report(error: &anyhow::Error, json: bool) -> ExitCode {
                 cause.downcast_ref(),
                 Some(GitError::NoRepository(_) | GitError::Bare(_) | GitError::NotOwned(_))
             )
-            || matches!(cause.downcast_ref(), Some(ApiError::Refused { status: 400 | 404 | 413 | 422, .. }))
+            || cause.downcast_ref().is_some_and(ApiError::is_bad_request)
     });
     let code = if is_bad_input { BAD_INPUT } else { 1 };
     let message = format!("{error:#}");

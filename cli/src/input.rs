@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
 use muster_formats::{graph, read};
+use muster_host::env::{self, Env};
 use muster_host::git;
 use muster_protocol::{Answer, MAX_SUBTASKS, Need, NeedKind, Plan};
 
@@ -47,6 +48,12 @@ impl Repo {
             .into_string()
             .map_err(|path| bad_input(format!("{} is not UTF-8; rename it", path.display())))
     }
+}
+
+/// What a goal in `repo` gets of this process's environment: `PATH`, and the variables that the project asks for.
+pub fn environment(repo: &Path) -> anyhow::Result<Env> {
+    let wanted = muster_daemon::config::project(repo)?.pass_env;
+    Ok(env::matching(|name| name == "PATH" || wanted.iter().any(|wanted| wanted == name)))
 }
 
 /// A file's bytes, or stdin's for `-`, with the name to use in messages.

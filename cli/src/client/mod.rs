@@ -40,6 +40,11 @@ impl ApiError {
         matches!(self, Self::Unreachable { .. } | Self::Refused { status: 502..=504, .. })
     }
 
+    /// Whether the server turned the request down for what it asks, so that asking again is useless.
+    pub fn is_bad_request(&self) -> bool {
+        matches!(self, Self::Refused { status: 400 | 404 | 413 | 422, .. })
+    }
+
     fn unreachable(url: &Url, error: impl Into<anyhow::Error>) -> Self {
         Self::Unreachable { url: url.origin().ascii_serialization(), cause: error.into().root_cause().to_string() }
     }
@@ -84,9 +89,7 @@ impl Client {
     }
 
     fn named_by_environment() -> anyhow::Result<Option<Self>> {
-        let Some(url) = variable("MUSTER_URL") else { return Ok(None) };
-        let token = variable("MUSTER_TOKEN").ok_or_else(|| bad_input("MUSTER_URL is set, so set MUSTER_TOKEN too"))?;
-        Self::new(&url, token).map(Some)
+        named_server()?.map(|ServerFile { url, token }| Self::new(&url, token)).transpose()
     }
 
     pub fn new(url: &str, token: String) -> anyhow::Result<Self> {
@@ -174,16 +177,18 @@ impl Client {
                 Err(error) if error.is_passing() => patiently(|| self.goal(id)).await?,
                 other => other?,
             };
-            if is_settled(&goal) {
+            if goal.is_settled() {
                 return Ok(goal);
             }
         }
     }
 }
 
-pub fn is_settled(goal: &Goal) -> bool {
-    let is_on_errand = goal.errand.as_ref().is_some_and(|errand| errand.ok.is_none());
-    goal.head.stalled || goal.head.status.is_finished() && !is_on_errand
+/// The server that `MUSTER_URL` and `MUSTER_TOKEN` name.
+pub fn named_server() -> anyhow::Result<Option<ServerFile>> {
+    let Some(url) = variable("MUSTER_URL") else { return Ok(None) };
+    let token = variable("MUSTER_TOKEN").ok_or_else(|| bad_input("MUSTER_URL is set, so set MUSTER_TOKEN too"))?;
+    Ok(Some(ServerFile { url, token }))
 }
 
 /// Tries again for a minute while the server is away.

@@ -10,7 +10,7 @@ use muster_protocol::{Entry, EntryBody, Event, EventBody, Task};
 use serde_json::json;
 
 use super::GoalId;
-use crate::client::{ApiError, Client, is_settled, patiently};
+use crate::client::{ApiError, Client, patiently};
 use crate::ui::text::{self, indent, joined, one_line};
 use crate::{exit, ui};
 
@@ -40,7 +40,7 @@ pub async fn logs(args: Logs, json: bool) -> anyhow::Result<ExitCode> {
         // Refuses an unknown key, which would otherwise look like a subtask that printed nothing.
         client.get(&["goals", id, "subtasks", key]).bytes().await?;
     }
-    if args.follow && !json && !is_settled(&goal) {
+    if args.follow && !json && !goal.is_settled() {
         follow(&client, id, goal.seq, &args).await?;
         return Ok(exit::DONE);
     }
@@ -144,8 +144,9 @@ async fn follow(client: &Client, id: &str, mut seq: i64, args: &Logs) -> Result<
         let task = match event.body {
             EventBody::Subtask { state, .. } => state.task,
             EventBody::Task { id, .. } => Some(id),
-            EventBody::Goal { head } => {
-                has_settled = head.stalled || head.status.is_finished();
+            EventBody::Goal { head } if head.is_at_rest() => {
+                // A subtask's events name only its latest task, and a race runs several at once.
+                (has_settled, found) = (true, args.tasks(client, id).await?);
                 None
             }
             _ => None,

@@ -103,15 +103,14 @@ impl Goals {
                 bail!("the goal is empty");
             }
             let repo = input::Repo { repo: input.repo }.name()?;
-            let pass_env = muster_daemon::config::project(Path::new(&repo))?.pass_env;
+            let env = input::environment(Path::new(&repo))?;
             let client = Client::connect_or_start().await?;
-            let wanted = |name: &str| client.is_local() && (name == "PATH" || pass_env.iter().any(|one| one == name));
             let request = NewGoal {
                 repo,
                 goal: Some(input.goal),
                 base: input.base,
                 auto_approve: input.auto_approve,
-                env: muster_host::env::matching(wanted),
+                env: if client.is_local() { env } else { Default::default() },
                 options: GoalOptions { quick: input.quick, ..GoalOptions::default() },
                 ..NewGoal::default()
             };

@@ -4,13 +4,15 @@ use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
+use muster_host::disk;
+use muster_host::home::Home;
 use muster_protocol::api::NewGoal;
 use muster_protocol::{Action, Artifact, Budget, Goal, GoalOptions};
 use reqwest::Method;
 
 use crate::client::{ApiError, Client, patiently};
 use crate::exit::bad_input;
-use crate::ui::text::short;
+use crate::ui::text::{quoted, short};
 use crate::{follow, input, ui};
 
 #[derive(clap::Args)]
@@ -45,12 +47,28 @@ pub struct Discuss {
     #[command(flatten)]
     stated: Stated,
     /// Go on with this goal's discussion; GOAL is then your next message
-    #[arg(long = "goal", value_name = "GOAL_ID")]
+    #[arg(long = "goal", value_name = "GOAL_ID", conflicts_with_all = FIXED_AT_THE_START)]
     id: Option<String>,
     /// End the discussion and start planning
     #[arg(long, requires = "id")]
     start: bool,
 }
+
+/// Options that a goal takes only when it is created.
+const FIXED_AT_THE_START: [&str; 12] = [
+    "attach",
+    "base",
+    "include_dirty",
+    "runtime",
+    "model",
+    "max_usd",
+    "max_tokens",
+    "max_tasks",
+    "take_recommendations",
+    "no_escalate",
+    "accept",
+    "branch",
+];
 
 /// What `run` and `discuss` share.
 #[derive(clap::Args)]
@@ -150,17 +168,19 @@ pub async fn discuss(args: Discuss, json: bool) -> anyhow::Result<ExitCode> {
 }
 
 impl Stated {
+    fn opens_editor(&self, required: bool) -> bool {
+        self.edit || required && self.goal.is_none() && self.file.is_none() && std::io::stdin().is_terminal()
+    }
+
     fn words(&self, required: bool) -> anyhow::Result<Option<String>> {
         const HINT: &str = "<!-- Write the goal above. An empty file starts nothing. -->";
         let mut words = match (&self.goal, &self.file) {
             (Some(goal), _) => Some(input::text(goal.clone())?),
             (None, Some(file)) => Some(input::text_file(file)?),
-            (None, None) if required && !self.edit && !std::io::stdin().is_terminal() => {
-                Some(input::text_file(Path::new("-"))?)
-            }
+            (None, None) if required && !self.opens_editor(required) => Some(input::text_file(Path::new("-"))?),
             (None, None) => None,
         };
-        if self.edit || required && words.is_none() {
+        if self.opens_editor(required) {
             let start = format!("{}\n\n{HINT}\n", words.unwrap_or_default());
             words = Some(input::edit(&start, ".md")?.replace(HINT, ""));
         }
@@ -175,23 +195,40 @@ impl Stated {
     /// All that can be refused here is refused before a server is started.
     async fn submit(self, mut request: NewGoal) -> anyhow::Result<(Client, Goal)> {
         request.repo = self.repo.name()?;
-        let pass_env = muster_daemon::config::project(Path::new(&request.repo))?.pass_env;
+        request.env = input::environment(Path::new(&request.repo))?;
         let attachments = self.attach.iter().map(|path| input::bytes(path)).collect::<anyhow::Result<Vec<_>>>()?;
+        let is_edited = self.opens_editor(request.plan.is_none());
         request.goal = self.words(request.plan.is_none())?;
         (request.base, request.include_dirty) = (self.base, self.include_dirty);
         request.options = self.tuning.apply(request.options);
+        let edited = request.goal.clone().filter(|_| is_edited);
+        send(request, attachments).await.inspect_err(|_| edited.iter().for_each(|words| keep(words)))
+    }
+}
 
-        let client = Client::connect_or_start().await?;
-        if client.is_local() {
-            request.env =
-                muster_host::env::matching(|name| name == "PATH" || pass_env.iter().any(|wanted| wanted == name));
-        }
-        for (path, bytes) in attachments {
-            let upload = client.call(Method::POST, &["artifacts"]).query("name", path.rsplit('/').next());
-            request.attachments.push(upload.with(|upload| upload.body(bytes)).send::<Artifact>().await?);
-        }
-        let goal = create(&client, &request).await?;
-        Ok((client, goal))
+async fn send(mut request: NewGoal, attachments: Vec<(String, Vec<u8>)>) -> anyhow::Result<(Client, Goal)> {
+    let client = Client::connect_or_start().await?;
+    if !client.is_local() {
+        request.env.clear();
+    }
+    for (path, bytes) in attachments {
+        let upload = client.call(Method::POST, &["artifacts"]).query("name", path.rsplit('/').next());
+        request.attachments.push(upload.with(|upload| upload.body(bytes)).send::<Artifact>().await?);
+    }
+    let goal = create(&client, &request).await?;
+    Ok((client, goal))
+}
+
+/// What was written in the editor is nowhere else, so a refusal must not lose it.
+fn keep(words: &str) {
+    let save = || {
+        let path = Home::locate()?.root().join("last-goal.md");
+        disk::write_private(&path, words.as_bytes())?;
+        anyhow::Ok(format!("--file {}", quoted(&path.display().to_string())))
+    };
+    match save() {
+        Ok(option) => note!("Your goal is kept: give it again with {}.", ui::command(option)),
+        Err(_) => note!("Your goal was:\n{words}"),
     }
 }
 

@@ -13,7 +13,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
 use super::{example, running};
-use crate::client::{Client, variable};
+use crate::client::{self, Client};
 use crate::exit::bad_input;
 use crate::logging::Logging;
 use crate::{exit, input, ui};
@@ -200,10 +200,13 @@ pub async fn daemon(args: Daemon, json: bool) -> anyhow::Result<ExitCode> {
     }
     // A home that is in use is refused before a code is spent or a start is announced.
     drop(home.lock("daemon")?);
-    let remote = match (args.server.zip(args.join), variable("MUSTER_URL").zip(variable("MUSTER_TOKEN"))) {
-        (Some((url, code)), _) => Some(muster_daemon::enrol(&home, &url, &code).await?),
-        (None, Some((url, token))) => Some(ServerFile { url, token }),
-        (None, None) => muster_daemon::enrolment(&home),
+    let remote = match args.server.zip(args.join) {
+        Some((url, code)) => Some(muster_daemon::enrol(&home, &url, &code).await?),
+        // One that has joined needs no token.
+        None => match muster_daemon::enrolment(&home) {
+            Some(joined) => client::named_server().ok().flatten().or(Some(joined)),
+            None => client::named_server()?,
+        },
     };
     if json {
         ui::json(&json!({ "server": remote.as_ref().map(|server| &server.url), "pid": std::process::id() }));

@@ -9,7 +9,7 @@ use std::process::ExitCode;
 use muster_protocol::{Goal, GoalStatus};
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::client::{Client, is_settled};
+use crate::client::Client;
 use crate::exit;
 use crate::ui::prompt::Prompt;
 use crate::ui::text::short;
@@ -27,7 +27,7 @@ pub async fn to_end(client: &Client, goal: Goal, json: bool) -> anyhow::Result<E
     let followed = async {
         match Prompt::open() {
             Some(prompt) => attend(client, goal, prompt, &mut told).await,
-            None if is_settled(&goal) => Ok(Some(goal)),
+            None if goal.is_settled() => Ok(Some(goal)),
             None => Ok(Some(client.settled(&id).await?)),
         }
     };
@@ -77,7 +77,7 @@ async fn attend(client: &Client, goal: Goal, mut prompt: Prompt, told: &mut Told
     let mut watch = watch::Watch::new(client, goal);
     loop {
         let is_new = |need: &&muster_protocol::Need| !told.needs.contains(&need.id);
-        let has_ended = |goal: &Goal| goal.head.status.is_finished() && is_settled(goal);
+        let has_ended = |goal: &Goal| goal.head.status.is_finished() && goal.is_settled();
         watch.show_until(|goal| has_ended(goal) || goal.needs.iter().any(|need| is_new(&need))).await?;
         let goal = watch.refresh().await?.clone();
         let Some(need) = goal.needs.iter().find(is_new) else {

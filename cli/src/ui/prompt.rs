@@ -19,6 +19,8 @@ impl Prompt {
 
     /// One trimmed line, or `None` at Ctrl-D. Safe to cancel.
     pub async fn ask(&mut self, question: &str) -> Option<String> {
+        // A line that such a read has taken already was meant for the earlier question.
+        self.reading.take_if(|reading| reading.is_finished());
         super::write_message(&format!("{} ", super::bold(question)));
         let line = self.reading.get_or_insert_with(|| tokio::task::spawn_blocking(read_line)).await;
         self.reading = None;

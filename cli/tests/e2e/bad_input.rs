@@ -31,6 +31,10 @@ fn a_faulty_file_or_folder_starts_no_server() {
     assert_refused(muster.run_in(&repo, &["run", "--json", " "]), "the goal is empty");
     assert_refused(muster.run(&["run", "--json", "Go", "--repo", "absent"]), "is not a folder");
     assert_refused(muster.run(&["show", "--json"]), "GOAL_ID");
+    assert_refused(muster.run(&["discuss", "--json", "--goal", "3fa9c1", "Go", "--max-usd", "1"]), "--max-usd");
+    let mut daemon = muster.command(&["daemon", "--json"]);
+    daemon.current_dir(&repo).env("MUSTER_URL", "http://127.0.0.1:1");
+    assert_refused(muster.spawn(&mut daemon).wait(), "set MUSTER_TOKEN too");
 
     muster.write("muster/config.toml", "[runtimes]\n[pool]\nmax_worktree = 2");
     assert_refused(muster.run_plan(&repo, plan), "config.toml:3: unknown field `max_worktree`");
@@ -61,12 +65,39 @@ fn what_only_the_server_can_judge_creates_no_goal() {
 #[test]
 fn a_plan_as_people_type_it_reads_like_a_clean_one() {
     let muster = crate::muster();
-    let clean = "subtasks:\n- {key: '1', run: 'true'}\n- {key: b, run: [sleep, '1']}\n\
+    let clean = "subtasks:\n- {key: '1', run: 'true'}\n- {key: b, run: [sleep, '1'], tdd: true, max_attempts: 2}\n\
                  - {key: c, kind: verify, depends_on: ['1', b], acceptance: ['Fast, and right'], paths: ['*.{a,b}', c/]}";
-    let typed = "\u{feff}---\r\nsubtasks:\r\n- key: 1\r\n  run: true\r\n\r\n- key: b\r\n  run: [sleep, 1]\r\n  depends_on:\r\n\
+    let typed = "\u{feff}---\r\nsubtasks:\r\n- key: 1\r\n  run: true\r\n\r\n- key: b\r\n  run: [sleep, 1]\r\n  depends_on:\r\n  tdd: Yes\r\n  max_attempts: '2'\r\n\
                  - key: c\r\n  kind: Verify\r\n  depends_on: 1, b\r\n  acceptance: Fast, and right\r\n  paths: '*.{a,b}, c/'\r\n";
     let read = |text: &str| muster.json(&["plan", "check", &muster.write("plan.yaml", text)]);
     assert_eq!(read(typed), read(clean));
+}
+
+#[test]
+fn numbers_and_switches_are_read_with_or_without_quotes() {
+    use muster_formats::read;
+    use muster_protocol::{MachineConfig, Plan, ProjectConfig};
+
+    let machine = |text: &str| read::toml::<MachineConfig>("f", text.as_bytes());
+    let typed =
+        machine("slots = '6'\nbudget.day = {usd = '2.50', tokens = 1e6}\nnotify = [{desktop = 'True'}]").unwrap();
+    let (day, desktop) = (typed.budget.day, typed.notify[0].desktop);
+    assert_eq!((typed.slots, day.usd, day.tokens, desktop), (Some(6), Some(2.5), Some(1_000_000), true));
+    let project: ProjectConfig = read::toml("f", b"auto_accept = 'false'\nguards.max_files = '50'").unwrap();
+    assert_eq!((project.auto_accept, project.guards.max_files), (false, Some(50)));
+    let plan: Plan = read::json("f", br#"{"subtasks": [{"key": "a", "max_attempts": 2.0, "tdd": null}]}"#).unwrap();
+    assert_eq!((plan.subtasks[0].max_attempts, plan.subtasks[0].tdd), (Some(2), false));
+
+    for (setting, mend) in [
+        ("slots = '1,000'", "no unit or comma"),
+        ("slots = 2.5", "a whole number"),
+        ("slots = -1", "a whole number"),
+        ("budget.day.usd = 'nan'", "a number"),
+        ("notify = [{desktop = 'maybe'}]", "`true`"),
+    ] {
+        let error = machine(&format!("\n{setting}")).unwrap_err();
+        assert!(error.line == Some(2) && error.message.contains(mend), "{error}");
+    }
 }
 
 #[test]

@@ -144,6 +144,16 @@ fn a_goal_comes_from_stdin_a_file_or_the_editor() {
 }
 
 #[test]
+fn a_goal_from_the_editor_outlives_its_refusal() {
+    let (muster, repo) = running();
+    let muster = muster.with_env("EDITOR", "sed -i s/Draft/Edited/");
+    let said = muster.run_in(&repo, &["run", "--edit", "Draft words", "--base", "absent"]).exits(2).stderr;
+    let kept = muster.home().join("last-goal.md");
+    assert_says(&said, &[&format!("--file {}", kept.display())]);
+    assert_eq!(std::fs::read_to_string(kept).unwrap(), "Edited words");
+}
+
+#[test]
 fn a_goal_gets_its_callers_path_and_only_the_named_variables() {
     let (muster, repo) = running();
     repo.write(".muster.toml", "pass_env = ['WANTED']").commit("Configure");

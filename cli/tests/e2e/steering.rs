@@ -296,6 +296,24 @@ fn a_race_delivers_the_picked_candidate_alone() {
 }
 
 #[test]
+fn followed_logs_show_every_candidate_of_a_race() {
+    let rig = Rig::new("");
+    let begin = Step::Together(vec![Step::text("Begun."), Step::shell("true")]);
+    rig.model.when("# Choose the best candidate").then([Step::json(json!({ "winner": "A", "reason": "First." }))]);
+    for said in ["By one.", "By another."] {
+        rig.model.when("Run the race").times(1).then([Step::result(said)]);
+    }
+    rig.model.when("Wait for the start").then([begin, Step::hold("start"), Step::result("Go.")]);
+    let plan = "goal: Greet\nsubtasks: [{key: wait, output: text, spec: Wait for the start},
+        {key: race, output: text, spec: Run the race, depends_on: [wait], candidates: [small, large]}]";
+    let id = rig.muster.start_plan(&rig.repo, plan);
+    let logs = rig.muster.spawn(&mut rig.muster.command(&["logs", &id, "--follow"]));
+    muster_testkit::wait_until("the log is followed", || logs.stdout().contains("Begun."));
+    rig.model.release("start");
+    crate::commands::assert_says(&logs.wait().success().stdout, &["By one.", "By another."]);
+}
+
+#[test]
 fn guards_send_work_back_or_ask_and_a_person_can_waive_them() {
     let rig = Rig::new("");
     rig.repo.write("tests/test_a.py", "def test_a():\n    assert a() == 1\n").commit("Add a test");

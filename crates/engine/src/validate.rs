@@ -59,7 +59,7 @@ impl Run {
         }
         if count > MAX_SUBTASKS {
             return Err(Refusal::Invalid(format!(
-                "the plan has {count} subtasks, past the limit of {MAX_SUBTASKS} subtasks in a plan: split it into several goals"
+                "the plan has {count} subtasks, past the limit of 20,000 subtasks in a plan: split it into several goals"
             )));
         }
         let graph = Graph::new(kept.iter().copied().chain(added.iter()));

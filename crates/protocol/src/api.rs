@@ -1,41 +1,4 @@
-//! Bodies of the HTTP API. Paths are under `/api/v1`, and errors are [`Problem`]s.
-//!
-//! | Route | Request | Response |
-//! |---|---|---|
-//! | `GET /info` | | [`Info`] |
-//! | `POST /goals` | [`NewGoal`] | 201 `Goal` |
-//! | `GET /goals` | `?status&repo&q&before&limit` | [`GoalPage`] |
-//! | `GET /goals/{id}` | `?wait=true` answers once the goal is stalled, or finished with no errand running | `Goal` |
-//! | `POST /goals/{id}/actions` | `Action` | `Goal` |
-//! | `GET /goals/{id}/plan` | | `Plan` |
-//! | `GET /goals/{id}/diff` | `?subtask` | [`Diff`] |
-//! | `GET /goals/{id}/branch` | | [`BranchState`] |
-//! | `GET /goals/{id}/events` | `?after&limit` | `[Event]` |
-//! | `GET /goals/{id}/tasks` | `?subtask` | `[Task]`, oldest first |
-//! | `GET /goals/{id}/subtasks`, `/subtasks/{key}` | | `[Subtask]`, `Subtask` |
-//! | `POST /goals/{id}/checkout` | [`NewCheckout`] | [`Checkout`] |
-//! | `POST /goals/{id}/checkin` | [`Checkin`] | `Goal` |
-//! | `GET /tasks/{id}` | | `Task` |
-//! | `GET /tasks/{id}/contract` | | [`ContractText`] |
-//! | `GET /tasks/{id}/transcript` | `?after&limit` | [`TranscriptPage`] |
-//! | `GET /tasks/{id}/stream` | `?after` | WebSocket: an `Entry` a frame; closes when the task has ended |
-//! | `GET /tasks/{id}/diff` | | [`Diff`] |
-//! | `GET /events` | `?after&goal` | WebSocket: an `Event` a frame |
-//! | `GET /inbox` | | [`Inbox`] |
-//! | `POST /answers` | [`Answers`], all or nothing | 204 |
-//! | `POST /notices`, `DELETE /notices/{id}` | [`NewNotice`] | [`Notice`], 204 |
-//! | `GET /projects`, `POST /projects` | [`NewProject`] | `[Project]`, [`Project`] |
-//! | `GET /roles` | `?repo` | `RolePool` |
-//! | `GET /daemons`, `POST /daemons/{id}/drain` | | `[Daemon]`, 204 |
-//! | `GET /claims`, `POST /claims`, `DELETE /claims/{id}` | `?repo&all`, [`NewClaim`] | `[Claim]`, [`Claim`], 204 |
-//! | `POST /artifacts`, `GET /artifacts/{sha256}` | `?name` and the bytes | `Artifact`, the bytes |
-//! | `GET /advice` | `?complexity` | `Route` |
-//! | `GET /stats` | `?days` | [`Stats`] |
-//! | `POST /gc` | [`GcRequest`] | [`GcReport`] |
-//! | `GET /tokens`, `POST /tokens`, `DELETE /tokens/{name}` | [`NewToken`] | `[Token]`, [`Secret`], 204 |
-//! | `POST /join-codes`, `POST /join` | none, [`Join`] | [`Secret`] |
-//! | `POST /login-codes` | | [`LoginLink`] |
-//! | `POST /shutdown` | | 204 |
+//! Bodies of the HTTP API. The OpenAPI document says which route takes which, and errors are [`Problem`]s.
 
 use std::collections::BTreeMap;
 

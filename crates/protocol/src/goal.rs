@@ -130,6 +130,21 @@ pub struct Goal {
     pub seq: i64,
 }
 
+impl GoalHead {
+    /// Whether the goal has ended, or only a person can move it.
+    pub fn is_at_rest(&self) -> bool {
+        self.stalled || self.status.is_finished()
+    }
+}
+
+impl Goal {
+    /// Whether there is nothing to wait for: the goal is stalled, or has ended and runs no errand.
+    pub fn is_settled(&self) -> bool {
+        let is_on_errand = self.errand.as_ref().is_some_and(|errand| errand.ok.is_none());
+        self.head.stalled || self.head.status.is_finished() && !is_on_errand
+    }
+}
+
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Subtask {
     pub key: String,

@@ -7,7 +7,7 @@ use axum::extract::{Path, Query};
 use axum::http::{HeaderMap, StatusCode};
 use muster_engine::{Frozen, Input, Run};
 use muster_protocol::api::{GoalPage, NewGoal};
-use muster_protocol::{Action, Goal, GoalContext, MAX_SUBTASKS, Plan, RuntimeInfo, Subtask};
+use muster_protocol::{Action, Goal, GoalContext, Plan, RuntimeInfo, Subtask};
 use serde::Deserialize;
 use utoipa::IntoParams;
 
@@ -86,9 +86,6 @@ fn request_key(caller: &str, headers: &HeaderMap, request: &NewGoal) -> Result<O
 
 /// Gathers all that the goal fixes now.
 async fn freeze(app: &App, request: &NewGoal) -> Result<Frozen> {
-    if let Some(count) = request.plan.as_ref().map(|plan| plan.subtasks.len()).filter(|count| *count > MAX_SUBTASKS) {
-        return Err(Error::Invalid(format!("the plan has {count} subtasks, past the limit of 20,000; split it")));
-    }
     for artifact in &request.attachments {
         if blobs::find(&mut app.store.transcripts.conn().await?, &artifact.sha256).await?.is_none() {
             let mend = "upload it with POST /api/v1/artifacts first";
@@ -186,10 +183,9 @@ pub async fn get_goal(
     let mut changes = app.signals.subscribe(&id);
     loop {
         let settled = read(&app, &id, move |run, seq| {
-            let head = &run.row().head;
-            let goal = (!waits || head.stalled || head.status.is_finished()).then(|| run.view(seq))?;
-            let is_busy = !head.stalled && goal.errand.as_ref().is_some_and(|errand| errand.ok.is_none());
-            (!waits || !is_busy).then_some(goal)
+            // Asking the head first spares a large goal a view at each of its changes.
+            let goal = (!waits || run.row().head.is_at_rest()).then(|| run.view(seq));
+            goal.filter(|goal| !waits || goal.is_settled())
         });
         if let Some(goal) = settled.await? {
             return Ok(Json(goal));

@@ -8,10 +8,11 @@ use muster_protocol::{AcceptOptions, Action, Check, CheckOutcome, Goal, GoalOpti
 use muster_relay::{Checkout, Error, Kind, Mail, Mailbox, Offer, State, Verdict, repo};
 use serde_json::json;
 
-use super::link::{Link, environment};
+use super::link::Link;
 use super::report::describe_checks;
 use super::{Done, Session};
 use crate::exit::bad_input;
+use crate::input::environment;
 
 #[derive(clap::Args)]
 pub struct Accept {

@@ -1,16 +1,13 @@
 //! `send`, `ask` and `answer`.
 
-use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use muster_relay::{
-    Answer, Checkout, Dispatch, Effort, Envelope, Kind, MAX_FILE_BYTES, Mode, Priority, Question, names, repo,
-};
+use muster_relay::{Answer, Checkout, Dispatch, Effort, Envelope, Kind, Mode, Priority, Question, names, repo};
 use serde_json::json;
 
 use super::{Done, Session};
-use crate::exit::bad_input;
+use crate::input;
 
 /// What every kind of mail has.
 #[derive(clap::Args)]
@@ -186,17 +183,8 @@ impl Letter {
 }
 
 fn read_body(file: &Path) -> Result<String> {
-    let name = file.display().to_string();
-    let mut bytes = Vec::new();
-    let limit = MAX_FILE_BYTES as u64 + 1;
-    let read = match name.as_str() {
-        "-" => std::io::stdin().take(limit).read_to_end(&mut bytes),
-        _ => std::fs::File::open(file).and_then(|file| file.take(limit).read_to_end(&mut bytes)),
-    };
-    if read.map_err(|error| bad_input(format!("cannot read {name}: {error}")))? > MAX_FILE_BYTES {
-        return Err(bad_input(format!("{name} is larger than the limit of 1 MiB; send a --ref instead")));
-    }
-    muster_formats::read::text(&name, &bytes).map_err(bad_input)
+    let (name, bytes) = input::bytes(file)?;
+    Ok(muster_formats::read::text(&name, &bytes)?)
 }
 
 impl Reply {

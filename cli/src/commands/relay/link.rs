@@ -1,8 +1,5 @@
 //! The relay's only way to goals: the HTTP API of the server in its home.
 
-use std::collections::BTreeMap;
-use std::path::Path;
-
 use anyhow::{Context, Result};
 use muster_host::home::Home;
 use muster_protocol::api::{Answers, Inbox, NewGoal, NewNotice};
@@ -71,15 +68,8 @@ impl Link {
     }
 }
 
-/// This process's `PATH`, and the variables that the project asks for.
-pub fn environment(repo: &Path) -> Result<BTreeMap<String, String>> {
-    let wanted = muster_daemon::config::project(repo)?.pass_env;
-    Ok(muster_host::env::matching(|name| name == "PATH" || wanted.iter().any(|wanted| wanted == name)))
-}
-
-/// Whether the server turned a request down for what it asks, so that asking again is useless.
 pub fn is_refusal(error: &anyhow::Error) -> bool {
-    matches!(error.downcast_ref(), Some(ApiError::Refused { status: 400 | 404 | 413 | 422, .. }))
+    error.downcast_ref().is_some_and(ApiError::is_bad_request)
 }
 
 fn unless_missing<T>(reply: Result<T, ApiError>) -> Result<Option<T>> {

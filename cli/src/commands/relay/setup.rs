@@ -8,7 +8,7 @@ use muster_relay::{LocalSetup, Mailbox, repo};
 use serde_json::{Value, json};
 
 use super::{Done, Session};
-use crate::exit::bad_input;
+use crate::input;
 
 #[derive(clap::Args)]
 pub struct Init {
@@ -62,13 +62,9 @@ impl Trust {
     pub(super) fn run(self, session: &Session) -> Result<Done> {
         let signers = session.mailbox()?.signers();
         let given = self.public_key.join(" ");
-        let key = match given.as_str() {
-            "-" => std::io::read_to_string(std::io::stdin()),
-            file if Path::new(file).is_file() => std::fs::read_to_string(file),
-            line => Ok(line.to_owned()),
-        };
-        let added =
-            signers.trust(&self.name, &key.map_err(|error| bad_input(format!("cannot read {given}: {error}")))?)?;
+        let is_file = given == "-" || Path::new(&given).is_file();
+        let key = if is_file { input::text_file(Path::new(&given))? } else { given };
+        let added = signers.trust(&self.name, &key)?;
         let json = json!({"agent": self.name, "added": added, "allowed_signers": signers.path()});
         Ok(Done::new(json, format!("This key may sign as {} ({}).", self.name, signers.path().display())))
     }

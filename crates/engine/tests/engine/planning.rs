@@ -28,7 +28,7 @@ fn a_bad_plan_file_is_refused_with_its_cause() {
         (json!([{ "key": "a", "run": "true", "runtime": "codex" }]), "takes the place of an agent"),
         (json!([{ "key": "a", "workspace": "none" }]), "is for commands"),
         (json!([{ "key": "a", "max_attempts": 0 }]), "at least 1"),
-        (json!(many), "limit of 20000 subtasks"),
+        (json!(many), "limit of 20,000 subtasks"),
     ];
     for (subtasks, cause) in cases {
         let refusal =
@@ -85,6 +85,34 @@ fn an_approval_belongs_to_one_version_of_the_plan() {
     assert_has(&contract(&work), &["Add it well."]);
     assert!(authoring(&work).may_change_tests, "the person saw it in the plan");
     assert!(!authoring(&work).binding, "the planner's paths stay advice");
+}
+
+#[test]
+fn stopping_and_going_on_never_stands_in_for_an_approval() {
+    for stop in ["pause", "cancel"] {
+        for go_on in [
+            json!({ "action": "resume" }),
+            json!({ "action": "retry" }),
+            json!({ "action": "retry", "key": "w" }),
+            json!({ "action": "rerun", "key": "w" }),
+            json!({ "action": "reassign", "key": "w", "role": "coder" }),
+            json!({ "action": "edit_spec", "key": "w", "spec": "Add it well." }),
+            json!({ "action": "add_subtasks", "subtasks": [{ "key": "more", "run": "true" }] }),
+        ] {
+            let mut goal = Driver::new(json!({ "goal": "Add a flag" }));
+            goal.reply("plan", ReplyKind::Plan, good_plan());
+            // Either may be refused. What counts is that no work starts.
+            goal.try_act(json!({ "action": stop })).ok();
+            goal.restart();
+            goal.try_act(go_on.clone()).ok();
+            let status = goal.status();
+            assert!(
+                matches!(status, GoalStatus::AwaitingApproval | GoalStatus::Cancelled),
+                "{stop}, {go_on}: {status}"
+            );
+            assert!(goal.with_status(TaskStatus::Queued).is_empty(), "{stop}, {go_on}");
+        }
+    }
 }
 
 #[test]

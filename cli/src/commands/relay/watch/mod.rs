@@ -195,7 +195,7 @@ impl Watcher<'_> {
             news.notify_one();
             while let Some(Event { body, .. }) = events.next().await? {
                 let matters = match body {
-                    EventBody::Goal { head } => head.stalled || head.status.is_finished(),
+                    EventBody::Goal { head } => head.is_at_rest(),
                     EventBody::Need { .. } => true,
                     EventBody::Changed { resource } => resource == "projects",
                     _ => false,

@@ -12,8 +12,9 @@ use muster_relay::{
 };
 
 use super::round::Round;
-use crate::commands::relay::link::{environment, is_refusal};
+use crate::commands::relay::link::is_refusal;
 use crate::commands::relay::report;
+use crate::input::environment;
 
 /// Added to a dispatch's own time before it counts as overdue, or its claim lapses.
 const GRACE: SignedDuration = SignedDuration::from_mins(10);
