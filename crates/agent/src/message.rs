@@ -1,4 +1,4 @@
-use std::{io::Write, ops::AddAssign, path::Path};
+use std::{ops::AddAssign, path::Path};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
@@ -176,12 +176,8 @@ impl Conversation {
     pub fn save(&self, path: &Path) -> Result<()> {
         let write = || -> std::io::Result<()> {
             let path = std::path::absolute(path)?;
-            let folder = path.parent().unwrap_or(&path);
-            std::fs::create_dir_all(folder)?;
-            let mut file = tempfile::NamedTempFile::new_in(folder)?;
-            file.write_all(&serde_json::to_vec(self)?)?;
-            file.persist(&path)?;
-            Ok(())
+            std::fs::create_dir_all(path.parent().unwrap_or(&path))?;
+            muster_host::disk::write_private(&path, &serde_json::to_vec(self)?)
         };
         write().map_err(|error| Error::at(path.display(), error))
     }

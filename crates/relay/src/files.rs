@@ -1,7 +1,7 @@
 //! File access for folders whose contents other machines control.
 
 use std::fs::{self, File};
-use std::io::{self, Read, Write};
+use std::io::{self, Read};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
@@ -13,7 +13,6 @@ use crate::{Error, Result};
 
 /// The largest file that is read from the store or written to it.
 pub const MAX_FILE_BYTES: usize = 1 << 20;
-pub(crate) const TEMP_PREFIX: &str = ".tmp-";
 
 /// Reads a UTF-8 file of bounded size, never through a link.
 pub(crate) fn read_text(path: &Path) -> Result<String> {
@@ -48,10 +47,7 @@ pub(crate) fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T> {
 pub(crate) fn write(path: &Path, text: &str) -> Result<()> {
     let folder = path.parent().unwrap_or(Path::new("."));
     fs::create_dir_all(folder).at(folder)?;
-    let mut file = tempfile::Builder::new().prefix(TEMP_PREFIX).tempfile_in(folder).at(folder)?;
-    file.write_all(text.as_bytes()).and_then(|()| file.as_file().sync_all()).at(path)?;
-    file.persist(path).map_err(|failure| failure.error).at(path)?;
-    File::open(folder).and_then(|folder| folder.sync_all()).at(folder)
+    muster_host::disk::write_private(path, text.as_bytes()).at(path)
 }
 
 pub(crate) fn to_json(value: &impl Serialize) -> Result<String> {

@@ -29,7 +29,7 @@ pub use config::{AcceptConfig, Config, Escalation, HandoffConfig, Policy, Questi
 pub use dispatch::{AUTO, Dispatch, Effort, Gate, GateLog, Mode, Outcome, Pushed, Status, Usage, branch_of};
 pub use envelope::{Envelope, Kind, Mail, Priority, one_line};
 pub use error::{Error, Result};
-pub use files::{Lock, MAX_FILE_BYTES};
+pub use files::Lock;
 pub use gc::Garbage;
 pub use heartbeat::Heartbeat;
 pub use ledger::Ledger;

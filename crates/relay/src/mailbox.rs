@@ -62,7 +62,7 @@ impl Mailbox {
                     .to_string(),
             };
             // A store that could not reach its remote is not left behind.
-            let scratch = tempfile::Builder::new().prefix(files::TEMP_PREFIX).tempdir_in(&folder).at(&folder)?;
+            let scratch = tempfile::tempdir_in(&folder).at(&folder)?;
             let draft = scratch.path().join("store");
             sync::create(&draft, agent, &url, branch)?;
             let store = Store::open(draft.clone(), branch).await?;
