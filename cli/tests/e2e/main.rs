@@ -3,6 +3,7 @@
 
 mod agent;
 mod bad_input;
+mod bounds;
 mod browser;
 mod builtin;
 mod commands;

@@ -1,6 +1,6 @@
 //! What an author can and cannot reach through the real CLIs' own sandboxes.
 
-use muster_testkit::{Agent, Repo, Step, wait_for};
+use muster_testkit::{Agent, Repo, Step, tool, wait_for};
 use serde_json::json;
 
 use super::{SPEC, assert_has, branch, machine, machine_with, model, on_each, run_author};
@@ -105,6 +105,23 @@ fn an_author_adds_a_dependency_and_tests_against_a_service(agent: Agent) {
     let (goal, results) = run_author(&muster, &model, &repo, json!({}), steps);
     assert_has(&results[0], "hello row 1");
     assert_has(repo.show(branch(&goal), "package.json"), "greeting");
+}
+
+on_each!(an_author_can_use_uv: claude = Claude, codex = Codex);
+fn an_author_can_use_uv(agent: Agent) {
+    let model = model();
+    let muster = crate::muster().with_agents(&model, &[agent]);
+    std::os::unix::fs::symlink(tool("uv"), muster.root().join("bin/uv")).unwrap();
+    muster.up();
+    let repo = Repo::with_files(&[
+        (".muster.toml", "setup = ''\ntest = ''"),
+        (".gitignore", ".venv\n"),
+        ("pyproject.toml", "[project]\nname = 'service'\nversion = '1'\nrequires-python = '>=3.8'\n"),
+    ]);
+    let steps = vec![Step::shell("uv run --offline python -c 'import sys; print(\"in\", sys.prefix[-5:])'")];
+    let (goal, results) = run_author(&muster, &model, &repo, json!({}), steps);
+    assert_has(&results[0], "in .venv");
+    assert_has(repo.show(branch(&goal), "uv.lock"), "service");
 }
 
 on_each!(a_refused_host_names_the_setting: claude = Claude, codex = Codex);

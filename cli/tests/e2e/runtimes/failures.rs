@@ -4,10 +4,12 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use muster_testkit::{Agent, Dialect, Model, Muster, Repo, Step};
+use muster_testkit::{Agent, Dialect, Model, Muster, Repo, Step, tool};
 use serde_json::{Value, json};
 
-use super::{SPEC, assert_has, author_request, branch, machine, machine_with, on_each, plan, run_author, tasks};
+use super::{
+    SPEC, assert_has, author_request, branch, machine, machine_with, on_each, plan, run_author, tasks, transcript,
+};
 
 /// Claude Code meets usage limits only on a subscription.
 const SUBSCRIPTION: &str = r#"
@@ -120,6 +122,16 @@ fn what_an_agent_writes_is_never_a_failure(agent: Agent) {
     let (goal, _) = run_author(&muster, &model, &Repo::new(), json!({}), steps);
     assert_eq!(tasks(&muster, &goal, "job").len(), 1);
     assert_eq!(runtime(&muster, agent)["limited_until"], Value::Null);
+}
+
+#[test]
+fn an_event_past_the_limit_is_dropped_with_a_mark_and_the_turn_goes_on() {
+    let long_line = r#"case "$*" in *stream-json*) head -c 34000000 /dev/zero; echo;; esac; exec "$0" "$@""#;
+    let command = json!(["sh", "-c", long_line, tool("claude")]);
+    let (muster, model) = machine_with(&[Agent::Claude], &format!("runtimes.claude.command = {command}"));
+    let (goal, _) = run_author(&muster, &model, &Repo::new(), json!({}), vec![]);
+    assert_eq!(goal["subtasks"][0]["result"], "Finished.");
+    assert_has(json!(transcript(&muster, &tasks(&muster, &goal, "job")[0])), "34000000 bytes was too long");
 }
 
 on_each!(rework_starts_afresh_when_the_conversation_is_gone: claude = Claude, codex = Codex);
