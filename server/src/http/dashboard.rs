@@ -64,7 +64,12 @@ fn file(name: &str, accepts_gzip: bool, caching: &'static str) -> Option<Respons
 /// A bad code leads to the page all the same, which says how to log in.
 async fn log_in(app: &App, uri: &Uri, headers: &HeaderMap, code: &str) -> Result<Response> {
     // A path that began with two slashes would lead to another host.
-    let mut response = Redirect::to(&format!("/{}", uri.path().trim_start_matches(['/', '\\']))).into_response();
+    let path = uri.path().trim_start_matches(['/', '\\']);
+    // The other parameters say what the page shows.
+    let pairs = uri.query().unwrap_or_default().split('&');
+    let kept: Vec<&str> = pairs.filter(|pair| !pair.starts_with("code=")).collect();
+    let mark = if kept.is_empty() { "" } else { "?" };
+    let mut response = Redirect::to(&format!("/{path}{mark}{}", kept.join("&"))).into_response();
     let mut conn = app.conn().await?;
     if let Some(caller) = Pass::Login.redeem(&mut conn, code).await? {
         let session = Pass::Session.issue(&mut conn, &caller).await?;

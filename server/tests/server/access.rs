@@ -116,9 +116,11 @@ fn a_login_code_becomes_a_cookie_once(mut rig: Rig) {
     let admin = rig.start();
     let operator = token(&admin, "op", "operator");
     let link = operator.post("/login-codes", json!(null)).ok()["url"].as_str().unwrap().to_owned();
-    let visit = || Api::send(admin.0.request("GET", &format!("//goals/1?{}", link.split_once('?').unwrap().1)));
+    let visit = || {
+        Api::send(admin.0.request("GET", &format!("//goals/1?q=a%26b&{}&tab=diff", link.split_once('?').unwrap().1)))
+    };
     let first = visit();
-    assert_eq!((first.status, first.headers["location"].to_str().unwrap()), (303, "/goals/1"));
+    assert_eq!((first.status, first.headers["location"].to_str().unwrap()), (303, "/goals/1?q=a%26b&tab=diff"));
     assert!(!visit().headers.contains_key("set-cookie"));
     let (cookie, attributes) = first.headers["set-cookie"].to_str().unwrap().split_once(';').unwrap();
     assert!(attributes.contains("HttpOnly") && attributes.contains("SameSite=Strict"));
