@@ -124,8 +124,8 @@ export class Stage {
     return repo;
   }
 
-  async api(method, path, body) {
-    const headers = { Authorization: `Bearer ${this.token}`, "Content-Type": "application/json" };
+  async api(method, path, body, token = this.token) {
+    const headers = { Authorization: `Bearer ${token}`, "Content-Type": "application/json" };
     const response = await fetch(`${this.url}/api/v1${path}`, { method, headers, body: body && JSON.stringify(body) });
     const text = await response.text();
     if (!response.ok) throw new Error(`${method} ${path}: ${response.status} ${text}`);
@@ -144,10 +144,13 @@ export class Stage {
   /** Lets the model pass a `hold` step. */
   release = (name) => fetch(`${this.modelUrl}/release/${name}`, { method: "POST" });
 
-  /** Logs a browser page in with a one-time link, and opens `path`. */
-  async open(page, path) {
-    const { url } = await this.api("POST", "/login-codes");
-    if (path) await page.request.get(url);
-    await page.goto(path ? this.url + path : url);
+  /** Opens `path` with a one-time link, which logs the page in with this access. */
+  async open(page, path = "/", access = "admin") {
+    const token =
+      access === "admin" ? this.token : (await this.api("POST", "/tokens", { name: access, access })).secret;
+    const link = new URL((await this.api("POST", "/login-codes", undefined, token)).url);
+    const target = new URL(path, link);
+    target.searchParams.set("code", link.searchParams.get("code"));
+    await page.goto(target.href);
   }
 }

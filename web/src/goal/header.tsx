@@ -2,6 +2,7 @@ import clsx from "clsx";
 import { ArrowLeft, Coins, FileDiff, FolderGit2, GitBranch, Timer } from "lucide-react";
 import type { ReactNode } from "react";
 import { Link } from "wouter";
+import { mayOperate } from "../api/access";
 import type { Goal } from "../api/schema";
 import { t } from "../i18n";
 import { isFinished } from "../model/events";
@@ -67,7 +68,7 @@ export function GoalHeader({ goal, part }: { goal: Goal; part?: string }) {
             </Link>
           )
         )}
-        {isDeliverable(goal) && (
+        {mayOperate() && isDeliverable(goal) && (
           <Button look="primary" icon={acceptance.icon} onClick={acceptance.run}>
             {acceptance.label}
           </Button>

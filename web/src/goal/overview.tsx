@@ -1,6 +1,7 @@
 import { useMutation } from "@tanstack/react-query";
 import { ChevronRight, ListTree, Sparkles, User } from "lucide-react";
 import { Link } from "wouter";
+import { mayOperate } from "../api/access";
 import type { Errand, Goal, Message } from "../api/schema";
 import { t, word } from "../i18n";
 import { dotted } from "../model/format";
@@ -68,7 +69,7 @@ export function Overview({ goal }: { goal: Goal }) {
           ))}
         </div>
       )}
-      {discussing && <Reply goal={goal} />}
+      {discussing && mayOperate() && <Reply goal={goal} />}
       {goal.baseline.length > 0 && (
         <Section title={t("Gates on the base")}>
           <Checks checks={goal.baseline} />
@@ -137,7 +138,11 @@ export function ErrandReport({ errand }: { errand: Errand }) {
         <StatusIcon status={errand.ok == null ? "running" : errand.ok ? "done" : "failed"} />
         {word(errand.kind)}
       </p>
-      {errand.message && <p className="whitespace-pre-wrap wrap-anywhere">{plain(errand.message)}</p>}
+      {errand.ok && errand.kind === "pull_request" ? (
+        <Prose text={errand.message} />
+      ) : (
+        errand.message && <p className="whitespace-pre-wrap wrap-anywhere">{plain(errand.message)}</p>
+      )}
       {errand.conflicts.length > 0 && <p className="log well">{errand.conflicts.join("\n")}</p>}
       <Checks checks={errand.checks} />
     </div>

@@ -1,5 +1,6 @@
 import { Mail, X } from "lucide-react";
 import { Link } from "wouter";
+import { mayOperate } from "../api/access";
 import { api, unwrap } from "../api/client";
 import type { GoalHead, Inbox, Need, Notice } from "../api/schema";
 import { goalLink } from "../goal/selection";
@@ -92,7 +93,7 @@ function NoticeRow({ notice }: { notice: Notice }) {
           </div>
         </Fold>
       </div>
-      <IconButton label={t("Dismiss")} icon={X} className="mt-0.5" onClick={dismiss} />
+      {mayOperate() && <IconButton label={t("Dismiss")} icon={X} className="mt-0.5" onClick={dismiss} />}
     </article>
   );
 }

@@ -1,11 +1,12 @@
 import { useQuery } from "@tanstack/react-query";
+import { mayOperate } from "../api/access";
 import { daemonsQuery, projectsQuery, rolesQuery } from "../api/queries";
 import { t } from "../i18n";
 import { lastProject } from "../model/preferences";
 import { AddProject } from "../pages/add-project";
 import { Runtimes } from "../pages/runtimes";
 import { Page, Section } from "../ui/layout";
-import { Loaded } from "../ui/states";
+import { Loaded, ReadOnly } from "../ui/states";
 import { RoleDot } from "../ui/status";
 import { Composer } from "./composer";
 
@@ -23,6 +24,7 @@ export function Start() {
   const daemons = useQuery(daemonsQuery);
   const remembered = lastProject.useValue();
   const project = projects.data?.find(({ repo }) => repo === remembered) ?? projects.data?.[0];
+  if (!mayOperate()) return <ReadOnly />;
   return (
     <div className="mx-auto max-w-2xl space-y-7 md:pt-8">
       <div className="space-y-1.5">

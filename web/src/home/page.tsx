@@ -2,6 +2,7 @@ import { useInfiniteQuery, useQuery } from "@tanstack/react-query";
 import { Plus, SearchX } from "lucide-react";
 import { useRef } from "react";
 import { Link, useSearchParams } from "wouter";
+import { mayOperate } from "../api/access";
 import { goalsQuery, inboxQuery } from "../api/queries";
 import type { GoalHead } from "../api/schema";
 import { t } from "../i18n";
@@ -43,10 +44,12 @@ export function Home() {
         value={text}
         onChange={(event) => setParams(event.target.value ? { q: event.target.value } : {}, { replace: true })}
       />
-      <Link href="/new" className="button button-primary max-sm:hidden">
-        <Plus />
-        {t("New goal")}
-      </Link>
+      {mayOperate() && (
+        <Link href="/new" className="button button-primary max-sm:hidden">
+          <Plus />
+          {t("New goal")}
+        </Link>
+      )}
     </>
   );
   return (

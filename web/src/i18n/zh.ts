@@ -106,6 +106,8 @@ export default {
   Urgent: "紧急",
   "New goal": "新建目标",
   "What should be done?": "要做什么？",
+  "You have view-only access": "你只有查看权限",
+  "To start goals, ask for a token with operator access.": "要发起目标，请申请 operator 权限的令牌。",
   "Welcome to Muster": "欢迎使用 Muster",
   "State a goal. Agents plan it, work in parallel and check each other, and you get one tested branch.":
     "说出目标。智能体会制定计划、并行工作、互相检查，最后交给你一个经过测试的分支。",

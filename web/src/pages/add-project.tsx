@@ -1,4 +1,5 @@
 import { useMutation } from "@tanstack/react-query";
+import { mayOperate } from "../api/access";
 import { api, queryClient, unwrap } from "../api/client";
 import { projectsQuery } from "../api/queries";
 import { t } from "../i18n";
@@ -6,7 +7,7 @@ import { lastProject } from "../model/preferences";
 import { ask } from "../ui/ask";
 import { Button } from "../ui/button";
 import { Form, Input, type Values } from "../ui/form";
-import { Refusal } from "../ui/states";
+import { ReadOnly, Refusal } from "../ui/states";
 
 async function add({ text }: Values) {
   const project = await unwrap(api.POST("/api/v1/projects", { body: { repo: text("repo") } }));
@@ -20,6 +21,7 @@ export const askForProject = () => ask({ title: t("Add a project"), fields: path
 
 export function AddProject() {
   const send = useMutation({ mutationFn: add });
+  if (!mayOperate()) return <ReadOnly />;
   return (
     <Form className="card space-y-3 p-4" onSubmit={(values) => send.mutate(values)}>
       <div className="grid grid-cols-[1fr_auto] items-end gap-2">

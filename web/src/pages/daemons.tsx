@@ -1,5 +1,6 @@
 import { useQuery } from "@tanstack/react-query";
 import { Server } from "lucide-react";
+import { isAdmin } from "../api/access";
 import { api, unwrap } from "../api/client";
 import { daemonsQuery } from "../api/queries";
 import type { Daemon } from "../api/schema";
@@ -10,6 +11,7 @@ import { Button, CommandLine } from "../ui/button";
 import { Page } from "../ui/layout";
 import { Empty, Loaded } from "../ui/states";
 import { Badge, Progress } from "../ui/status";
+import { attempt } from "../ui/toast";
 import { Runtimes } from "./runtimes";
 
 export default function Daemons() {
@@ -32,11 +34,13 @@ export default function Daemons() {
 }
 
 function Machine({ daemon }: { daemon: Daemon }) {
+  const params = { path: { id: daemon.id } };
+  const resume = () => attempt(unwrap(api.DELETE("/api/v1/daemons/{id}/drain", { params })));
   const drain = () =>
     ask({
       title: t("Drain"),
       description: t("The daemon finishes its running tasks and takes no new ones."),
-      submit: () => unwrap(api.POST("/api/v1/daemons/{id}/drain", { params: { path: { id: daemon.id } } })),
+      submit: () => unwrap(api.POST("/api/v1/daemons/{id}/drain", { params })),
     });
   return (
     <section className="space-y-2.5">
@@ -60,7 +64,13 @@ function Machine({ daemon }: { daemon: Daemon }) {
           {t("Slots in use")}
           <Progress label={t("Slots in use")} done={daemon.running} total={daemon.slots} />
         </span>
-        {daemon.connected && !daemon.draining && <Button onClick={drain}>{t("Drain")}</Button>}
+        {isAdmin() &&
+          daemon.connected &&
+          (daemon.draining ? (
+            <Button onClick={resume}>{t("Resume")}</Button>
+          ) : (
+            <Button onClick={drain}>{t("Drain")}</Button>
+          ))}
       </div>
       <Runtimes runtimes={daemon.runtimes} />
     </section>

@@ -1,6 +1,7 @@
 import { useQuery } from "@tanstack/react-query";
 import { FolderGit2, Plus } from "lucide-react";
 import { Link, useSearchParams } from "wouter";
+import { mayOperate } from "../api/access";
 import { api, unwrap } from "../api/client";
 import { claimsQuery, projectsQuery, rolesQuery } from "../api/queries";
 import type { Claim, RolePool } from "../api/schema";
@@ -18,7 +19,7 @@ export default function Projects() {
   const projects = useQuery(projectsQuery);
   const [params] = useSearchParams();
   const current = projects.data?.find(({ repo }) => repo === params.get("repo")) ?? projects.data?.[0];
-  const add = (
+  const add = mayOperate() && (
     <Button icon={Plus} onClick={askForProject}>
       {t("Add a project")}
     </Button>
@@ -139,7 +140,7 @@ function ClaimRow({ claim }: { claim: Claim }) {
           )}
         </p>
       </div>
-      {!claim.goal && <Button onClick={release}>{t("Release")}</Button>}
+      {!claim.goal && mayOperate() && <Button onClick={release}>{t("Release")}</Button>}
     </li>
   );
 }

@@ -2,6 +2,7 @@ import { useMutation } from "@tanstack/react-query";
 import { Download, Pencil, Plus, Trash2 } from "lucide-react";
 import { useState } from "react";
 import { Redirect, useLocation } from "wouter";
+import { mayOperate } from "../api/access";
 import type { Goal, SubtaskSpec } from "../api/schema";
 import { goalLink } from "../goal/selection";
 import { t } from "../i18n";
@@ -26,7 +27,7 @@ export default function PlanEditor({ goal }: { goal: Goal }) {
     mutationFn: () => act(goal, { action: "edit_plan", plan_version: original.version, plan: { subtasks: specs } }),
     onSuccess: () => navigate(goalLink(goal.id)),
   });
-  if (goal.status !== "awaiting_approval") return <Redirect replace to={goalLink(goal.id)} />;
+  if (goal.status !== "awaiting_approval" || !mayOperate()) return <Redirect replace to={goalLink(goal.id)} />;
 
   const titles = new Map(specs.map(({ key, title }) => [key, title || key]));
   // A follow-up's plan also lists the work that it builds on.

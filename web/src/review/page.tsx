@@ -2,6 +2,7 @@ import { useQuery } from "@tanstack/react-query";
 import { FileDiff, Trash2, Undo2 } from "lucide-react";
 import { useState } from "react";
 import { useLocation } from "wouter";
+import { mayOperate } from "../api/access";
 import { branchQuery, goalDiffQuery } from "../api/queries";
 import type { Goal, ReviewComment } from "../api/schema";
 import { ErrandReport } from "../goal/overview";
@@ -69,22 +70,24 @@ function Changes({ goal, head }: { goal: Goal; head: string }) {
 
   return (
     <>
-      <div className="flex shrink-0 flex-wrap items-center gap-2 border-b px-4 py-2">
-        <p className="min-w-0 flex-1 text-muted">
-          {comments.length > 0
-            ? t("Comments to send: {{n}}", { n: comments.length })
-            : t("Click a line's number to comment on it.")}
-        </p>
-        <Button icon={Undo2} look={comments.length > 0 ? "primary" : undefined} onClick={requestChanges}>
-          {t("Request changes")}
-        </Button>
-        {isDeliverable(goal) &&
-          [pullRequest(goal), persist(goal)].map(({ label, icon, run }) => (
-            <Button key={label} icon={icon} onClick={run} className="max-sm:hidden">
-              {label}
-            </Button>
-          ))}
-      </div>
+      {mayOperate() && (
+        <div className="flex shrink-0 flex-wrap items-center gap-2 border-b px-4 py-2">
+          <p className="min-w-0 flex-1 text-muted">
+            {comments.length > 0
+              ? t("Comments to send: {{n}}", { n: comments.length })
+              : t("Click a line's number to comment on it.")}
+          </p>
+          <Button icon={Undo2} look={comments.length > 0 ? "primary" : undefined} onClick={requestChanges}>
+            {t("Request changes")}
+          </Button>
+          {isDeliverable(goal) &&
+            [pullRequest(goal), persist(goal)].map(({ label, icon, run }) => (
+              <Button key={label} icon={icon} onClick={run} className="max-sm:hidden">
+                {label}
+              </Button>
+            ))}
+        </div>
+      )}
       <Loaded query={diff}>
         {(changes) => (
           <div className="flex min-h-0 flex-1">
@@ -109,7 +112,7 @@ function Changes({ goal, head }: { goal: Goal; head: string }) {
                     {[t("These files conflict with the target branch:"), ...conflicts].join("\n")}
                   </Callout>
                 )}
-                <DiffView diff={changes} commenting={commenting} />
+                <DiffView diff={changes} commenting={mayOperate() ? commenting : undefined} />
               </div>
             </Scroller>
           </div>

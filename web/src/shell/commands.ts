@@ -1,10 +1,11 @@
 import { ChartColumn, FolderGit2, House, Server, Settings, SquarePen } from "lucide-react";
 import { useEffect } from "react";
+import { mayOperate } from "../api/access";
 import { t } from "../i18n";
 import { createStore } from "../model/store";
 import type { Command } from "../ui/menu";
 
-export const PAGES = [
+const PAGES = [
   { href: "/", label: t("Home"), icon: House },
   { href: "/new", label: t("New goal"), icon: SquarePen },
   { href: "/projects", label: t("Projects"), icon: FolderGit2 },
@@ -12,6 +13,8 @@ export const PAGES = [
   { href: "/usage", label: t("Usage"), icon: ChartColumn },
   { href: "/settings", label: t("Settings"), icon: Settings },
 ];
+
+export const pages = () => PAGES.filter(({ href }) => href !== "/new" || mayOperate());
 
 export const paletteOpen = createStore(false);
 

@@ -9,7 +9,7 @@ import { language, setLanguage, t } from "../i18n";
 import { theme } from "../model/preferences";
 import type { Command } from "../ui/menu";
 import { GoalIcon } from "../ui/status";
-import { PAGES, pageCommands, paletteOpen } from "./commands";
+import { pageCommands, pages, paletteOpen } from "./commands";
 
 const MAX_GOALS = 8;
 const close = () => paletteOpen.set(false);
@@ -39,7 +39,9 @@ export default function Search() {
         <Cmdk.Empty className="py-8 text-center text-muted">{t("Nothing matches")}</Cmdk.Empty>
         <Group heading={t("This subtask")}>{items(pageCommands.subtask.useValue())}</Group>
         <Group heading={t("This goal")}>{items(pageCommands.goal.useValue())}</Group>
-        <Group heading={t("Go to")}>{items(PAGES.map((page) => ({ ...page, run: () => navigate(page.href) })))}</Group>
+        <Group heading={t("Go to")}>
+          {items(pages().map((page) => ({ ...page, run: () => navigate(page.href) })))}
+        </Group>
         <Group heading={t("Goals")}>
           {goals.map((goal) => (
             <Item key={goal.id} value={`${goal.title} ${goal.id}`} run={() => navigate(goalLink(goal.id))}>

@@ -7,7 +7,7 @@ import { inboxSize } from "../home/inbox";
 import { t } from "../i18n";
 import logo from "../logo.svg";
 import { GoalIcon } from "../ui/status";
-import { PAGES, paletteOpen } from "./commands";
+import { pages, paletteOpen } from "./commands";
 
 const RECENT = 12;
 const ITEM = "menu-item relative font-medium text-muted hover:text-ink md:hover:bg-hover";
@@ -35,7 +35,7 @@ export function Sidebar() {
         {t("Search")}
         <kbd className="ml-auto">{MODIFIER} K</kbd>
       </button>
-      {PAGES.map(({ href, label, icon: Icon }) => (
+      {pages().map(({ href, label, icon: Icon }) => (
         <Link
           key={href}
           href={href}

@@ -11,6 +11,7 @@ import {
   Trash2,
   Upload,
 } from "lucide-react";
+import { mayOperate } from "../api/access";
 import type { Action, Goal } from "../api/schema";
 import { t } from "../i18n";
 import { isFinished } from "../model/events";
@@ -38,7 +39,8 @@ export const asked = (goal: Goal, { icon, action, ...question }: Asked): Command
   run: () => ask({ ...question, submit: (values) => act(goal, action(values)) }),
 });
 
-export const offered = (...commands: (Command | false)[]) => commands.filter((command) => command !== false);
+export const offered = (...commands: (Command | false)[]) =>
+  mayOperate() ? commands.filter((command) => command !== false) : [];
 
 /** Whether there is a branch that waits for a decision, and no errand is at work on it. */
 export const isDeliverable = (goal: Goal) => goal.disposition === "open" && !(goal.errand && goal.errand.ok == null);

@@ -1,5 +1,6 @@
 import { useMutation } from "@tanstack/react-query";
 import type { ReactNode } from "react";
+import { mayOperate } from "../api/access";
 import type { Answer, Need } from "../api/schema";
 import { t, word } from "../i18n";
 import { ask } from "../ui/ask";
@@ -28,7 +29,7 @@ export function NeedCard({ need, about, children }: { need: Need; about?: ReactN
         </span>
       </div>
       <Prose text={need.message} />
-      {children}
+      {mayOperate() && children}
     </article>
   );
 }

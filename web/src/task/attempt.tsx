@@ -1,6 +1,7 @@
 import { useQuery } from "@tanstack/react-query";
 import { FileDiff, FileText, ShieldCheck } from "lucide-react";
 import { lazy } from "react";
+import { mayOperate } from "../api/access";
 import { contractQuery, taskDiffQuery } from "../api/queries";
 import type { Check, Goal, Subtask, Task } from "../api/schema";
 import { useSelection } from "../goal/selection";
@@ -31,13 +32,14 @@ export function Attempt({ goal, task, checks, subtask }: Props) {
   const error = task.error ?? subtask?.error;
   const denials = subtask?.denials.filter((denial) => !error?.includes(denial)) ?? [];
   const waive =
-    subtask &&
-    ((rule: string) =>
-      ask({
-        title: t("Waive"),
-        description: t("The rule “{{rule}}” no longer holds this subtask back.", { rule }),
-        submit: () => act(goal, { action: "waive", key: subtask.key, rule }),
-      }));
+    subtask && mayOperate()
+      ? (rule: string) =>
+          ask({
+            title: t("Waive"),
+            description: t("The rule “{{rule}}” no longer holds this subtask back.", { rule }),
+            submit: () => act(goal, { action: "waive", key: subtask.key, rule }),
+          })
+      : undefined;
   return (
     <>
       {(error || denials.length > 0) && (

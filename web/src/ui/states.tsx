@@ -1,6 +1,6 @@
 import type { UseQueryResult } from "@tanstack/react-query";
 import clsx from "clsx";
-import { CircleAlert, Info, type LucideIcon, TriangleAlert } from "lucide-react";
+import { CircleAlert, Eye, Info, type LucideIcon, TriangleAlert } from "lucide-react";
 import { Component, type ReactNode, Suspense } from "react";
 import { t } from "../i18n";
 import { Button } from "./button";
@@ -88,4 +88,13 @@ export class Boundary extends Component<{ children: ReactNode }, { error?: Error
     if (this.state.error) return <Failure error={this.state.error} retry={() => location.reload()} />;
     return <Suspense fallback={<Loading />}>{this.props.children}</Suspense>;
   }
+}
+
+/** In place of a form that a viewer could not send. */
+export function ReadOnly() {
+  return (
+    <Empty icon={Eye} title={t("You have view-only access")}>
+      <p>{t("To start goals, ask for a token with operator access.")}</p>
+    </Empty>
+  );
 }
