@@ -1,14 +1,14 @@
-//! `list`, `show`, `wait` and `diff`: look at goals.
+//! `list`, `show` and `wait`: look at goals.
 
 use std::process::ExitCode;
 
-use muster_protocol::api::{BranchState, Diff, FileDiff, GoalPage};
+use muster_protocol::api::{BranchState, GoalPage};
 use muster_protocol::{Disposition, Goal, GoalStatus, Subtask};
 
 use super::GoalId;
 use crate::client::Client;
-use crate::ui::text::{self, indent, joined, table};
-use crate::{exit, follow, input, ui};
+use crate::ui::text::{self, indent, joined};
+use crate::{follow, input, ui};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  muster list --repo . --status failed\n  muster list cache")]
@@ -114,64 +114,4 @@ pub async fn wait(args: GoalId, json: bool) -> anyhow::Result<ExitCode> {
     let client = Client::connect()?;
     let goal = client.goal(&args.id).await?;
     follow::to_end(&client, goal, json).await
-}
-
-#[derive(clap::Args)]
-#[command(after_help = "Examples:\n  muster diff 3fa9c1 --stat\n  muster diff 3fa9c1 flag | git apply")]
-pub struct ShowDiff {
-    #[command(flatten)]
-    goal: GoalId,
-    /// Only this subtask's change
-    key: Option<String>,
-    /// List the files, with the lines added and removed
-    #[arg(long)]
-    stat: bool,
-}
-
-pub async fn diff(args: ShowDiff, json: bool) -> anyhow::Result<ExitCode> {
-    let diff: Diff =
-        Client::connect()?.get(&["goals", &args.goal.id, "diff"]).query("subtask", args.key).send().await?;
-    if json || args.stat {
-        let row = |file: &FileDiff| {
-            [
-                file.path.clone(),
-                ui::good(format!("+{}", file.added)).to_string(),
-                ui::bad(format!("-{}", file.removed)).to_string(),
-            ]
-        };
-        return ui::result(json, &diff, |diff| {
-            table(&[], diff.files.iter().map(row)) + &text::count(diff.files.len(), "file")
-        });
-    }
-    if diff.files.is_empty() {
-        note!("No file changed.");
-    }
-    for file in &diff.files {
-        if console::user_attended() {
-            ui::write_result(&file.patch.lines().map(patch_line).collect::<String>());
-        } else {
-            ui::write_exactly(&file.patch);
-        }
-        if file.truncated {
-            note!(
-                "{} is too large to show whole; see `git diff {} {} -- {}`",
-                file.path,
-                diff.from,
-                diff.to,
-                text::quoted(&file.path)
-            );
-        }
-    }
-    Ok(exit::DONE)
-}
-
-fn patch_line(line: &str) -> String {
-    let styled = match line.as_bytes() {
-        [b'+', b'+', b'+', b' ', ..] | [b'-', b'-', b'-', b' ', ..] | [b'd', ..] => ui::bold(line),
-        [b'+', ..] => ui::good(line),
-        [b'-', ..] => ui::bad(line),
-        [b'@', ..] => ui::styled(line).cyan(),
-        _ => ui::styled(line),
-    };
-    format!("{styled}\n")
 }

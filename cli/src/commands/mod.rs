@@ -7,6 +7,7 @@ mod checkout;
 mod claims;
 mod context;
 mod deliver;
+mod diff;
 mod doctor;
 mod example;
 mod gc;
@@ -102,7 +103,7 @@ enum Watch {
     /// Print what a goal's agents and commands did
     Logs(logs::Logs),
     /// Print a goal's change
-    Diff(goals::ShowDiff),
+    Diff(diff::ShowDiff),
     /// List all that needs you
     #[command(after_help = "Example:\n  muster inbox --json")]
     Inbox(inbox::ShowInbox),
@@ -205,7 +206,7 @@ impl Cli {
                 Watch::Show(args) => goals::show(args, json).await,
                 Watch::Wait(args) => goals::wait(args, json).await,
                 Watch::Logs(args) => logs::logs(args, json).await,
-                Watch::Diff(args) => goals::diff(args, json).await,
+                Watch::Diff(args) => diff::diff(args, json).await,
                 Watch::Inbox(args) => inbox::inbox(args, json).await,
                 Watch::Context(args) => context::context(args, Client::connect().ok(), json).await,
                 Watch::Stats(args) => usage::stats(args, json).await,

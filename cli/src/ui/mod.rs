@@ -35,9 +35,9 @@ pub fn write_message(text: &str) {
 }
 
 /// Writes to stdout byte for byte. A reader that has had enough, such as `head`, is no error.
-pub fn write_exactly(text: &str) {
+pub fn write_exactly(bytes: &(impl AsRef<[u8]> + ?Sized)) {
     let mut stdout = std::io::stdout().lock();
-    if let Err(error) = stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
+    if let Err(error) = stdout.write_all(bytes.as_ref()).and_then(|()| stdout.flush()) {
         if error.kind() != ErrorKind::BrokenPipe {
             note!("cannot write the output: {error}");
         }

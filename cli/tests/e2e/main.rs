@@ -13,6 +13,7 @@ mod journey;
 mod manual;
 mod mcp;
 mod offline;
+mod pipes;
 mod projects;
 mod relay;
 mod runtimes;
