@@ -105,7 +105,7 @@ async fn listen(app: &Arc<App>, url: &str) -> Result<()> {
     listener.listen(CHANNEL).await?;
     // Anything may have been missed. The first turn can fail, on a connection that was lost with the listener's.
     if app.dispatcher.look(|_| ()).await.is_err() {
-        app.dispatcher.post(|_| ());
+        app.dispatcher.post(vec![], |_| ());
     }
     app.signals.raise_all();
     read_mail(app).await?;
@@ -113,7 +113,7 @@ async fn listen(app: &Arc<App>, url: &str) -> Result<()> {
         let mut words = notification.payload().split(' ');
         match (words.next(), words.next()) {
             (Some(sender), _) if sender == app.id => {}
-            (_, Some("commit")) => app.dispatcher.post(|_| ()),
+            (_, Some("commit")) => app.dispatcher.post(vec![], |_| ()),
             (_, Some("output")) => words.for_each(|task| app.signals.raise(task)),
             (_, Some("mail")) if words.next() == Some(&app.id) => read_mail(app).await?,
             _ => {}

@@ -28,6 +28,11 @@ impl Signals {
         }
     }
 
+    /// Raises a goal's key and those of its tasks.
+    pub fn raise_within(&self, goal: &str) {
+        self.keys().iter().filter(|(key, _)| key.starts_with(goal)).for_each(|(_, sender)| sender.send_replace(()));
+    }
+
     /// For when changes may have been missed.
     pub fn raise_all(&self) {
         self.keys().values().for_each(|sender| sender.send_replace(()));

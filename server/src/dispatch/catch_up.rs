@@ -6,60 +6,78 @@ use muster_engine::admission::DAY;
 
 use super::State;
 use crate::error::Result;
-use crate::store::{claims, daemons, events, goals, stats};
+use crate::store::{Conn, claims, daemons, events, goals, stats};
 
 /// Past this many, clients read the events from the store themselves.
 const EVENTS_TO_PASS_ON: usize = 1000;
 
 impl State {
+    pub(super) fn reader(&mut self) -> &mut Conn {
+        self.reader.as_mut().unwrap_or(&mut self.conn)
+    }
+
     pub(super) async fn read_all(&mut self) -> Result<()> {
-        self.conn.snapshot().await?;
-        self.head = events::head(&mut self.conn).await?;
-        for row in daemons::changed_since(&mut self.conn, -1).await? {
+        self.reader().snapshot().await?;
+        self.head = events::head(self.reader()).await?;
+        for row in daemons::changed_since(self.reader(), -1).await? {
             self.adopt_daemon(row);
         }
-        for (goal,) in goals::active(&mut self.conn).await? {
+        for (goal,) in goals::active(self.reader()).await? {
             self.activate(&goal).await?;
         }
-        self.read_limits().await?;
-        self.conn.end().await?;
-        self.app.events.send(Arc::new([])).ok();
-        self.app.signals.raise_all();
+        self.read_claims().await?;
+        self.read_spent().await?;
+        self.reader().end().await?;
+        self.wake_everyone();
         Ok(())
     }
 
-    /// Takes the database's write lock for this turn, and reads what has changed since the last.
-    pub(super) async fn catch_up(&mut self) -> Result<()> {
-        let head = events::lock(&mut self.conn).await?;
-        let known = std::mem::replace(&mut self.head, head);
-        if known == head {
+    /// Reads what has been committed since the last time, all as of one moment. Nothing that this turn has changed is
+    /// among it, for that is locked. `with_claims` is false once the turn may have changed people's claims.
+    pub(super) async fn catch_up(&mut self, with_claims: bool) -> Result<()> {
+        let known = self.head;
+        if self.reader.is_none() || events::head(self.reader()).await? == known {
             return Ok(());
         }
-        for row in daemons::changed_since(&mut self.conn, known.revision).await? {
+        self.reader().snapshot().await?;
+        self.head = events::head(self.reader()).await?;
+        for row in daemons::changed_since(self.reader(), known.revision).await? {
             self.adopt_daemon(row);
         }
-        for (goal,) in goals::changed_since(&mut self.conn, known.revision).await? {
-            self.activate(&goal).await?;
-            // Also for a goal that was not in memory: someone may be waiting on one of its tasks that has ended.
-            self.refresh(&goal, known.revision).await?;
-            self.turn.signals.push(goal);
+        for (goal, version) in goals::changed_since(self.reader(), known.revision).await? {
+            self.refresh(&goal, version).await?;
         }
-        self.read_limits().await?;
-        if head.seq - known.seq <= EVENTS_TO_PASS_ON as i64 {
-            let frames = events::after(&mut self.conn, known.seq, None, EVENTS_TO_PASS_ON).await?;
+        if with_claims {
+            self.read_claims().await?;
+        }
+        self.spent_is_stale = true;
+        if self.head.seq - known.seq <= EVENTS_TO_PASS_ON as i64 {
+            let frames = events::after(self.reader(), known.seq, None, EVENTS_TO_PASS_ON).await?;
             self.publish(frames);
         } else {
-            self.app.events.send(Arc::new([])).ok();
-            self.app.signals.raise_all();
+            self.wake_everyone();
         }
+        self.reader().end().await
+    }
+
+    fn wake_everyone(&self) {
+        self.app.events.send(Arc::new([])).ok();
+        self.app.signals.raise_all();
+    }
+
+    async fn read_claims(&mut self) -> Result<()> {
+        let now = self.now;
+        let holds = claims::personal(self.reader(), now).await?;
+        self.admission.claims().replace_personal(holds);
         Ok(())
     }
 
-    async fn read_limits(&mut self) -> Result<()> {
-        let holds = claims::personal(&mut self.conn, self.now).await?;
-        self.admission.claims().replace_personal(holds);
-        if self.app.config.budget.day != Default::default() {
-            self.admission.set_spent(stats::spent(&mut self.conn, self.now / DAY).await?);
+    /// Only before a turn has ended any task: the store would lack those.
+    pub(super) async fn read_spent(&mut self) -> Result<()> {
+        if std::mem::take(&mut self.spent_is_stale) && self.app.config.budget.day != Default::default() {
+            let day = self.now / DAY;
+            let spent = stats::spent(self.reader(), day).await?;
+            self.admission.set_spent(spent);
         }
         Ok(())
     }

@@ -1,18 +1,17 @@
-//! The daemons, and their leases.
+//! The daemons: their connections, offers and silences.
 //!
-//! A lease is measured in beats that this server was awake for, never by the clock, so neither a sleep nor a clock
-//! that jumps can end one.
+//! Silence is measured in beats that this server was awake for, never by the clock, so neither a sleep nor a clock
+//! that jumps can end a lease.
 
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use muster_engine::Input;
-use muster_engine::admission::{self, Presence};
+use muster_engine::admission::Presence;
+use muster_protocol::TaskStatus;
 use muster_protocol::api::Daemon;
 use muster_protocol::link::{Hello, Offer, ToDaemon};
-use muster_protocol::{FailureKind, Outcome, Report, Task, TaskStatus, goal_of};
 
-use super::State;
+use super::{Lock, State};
 use crate::error::{Error, Result};
 use crate::link::{Address, Contact, Link};
 use crate::store::daemons::DaemonRow;
@@ -26,6 +25,8 @@ const BEATS_AWAY: u32 = 2;
 pub(super) struct Peer {
     pub row: DaemonRow,
     pub link: Option<Arc<Link>>,
+    /// The tasks that it announced or was given on that link.
+    pub tasks: HashSet<String>,
     silent_beats: u32,
     /// It was cut off a moment ago, and is expected back.
     away: bool,
@@ -42,7 +43,13 @@ impl Peer {
         }
     }
 
+    /// It has been silent for a whole lease.
+    pub fn is_gone(&self) -> bool {
+        self.row.server.is_none() && self.silent_beats > BEATS_PER_LEASE
+    }
+
     fn close(&mut self) {
+        self.tasks.clear();
         if let Some(link) = self.link.take() {
             link.closed.cancel();
         }
@@ -65,14 +72,16 @@ impl State {
         self.turn.sends.push((link.clone(), ToDaemon::Welcome { heartbeat_ms }));
         self.offer(&link, offer);
 
-        let announced: HashSet<_> = leases.into_iter().collect();
-        let disowned = self.admission.leases_of(&id).filter(|task| !announced.contains(*task)).cloned().collect();
-        self.lose(disowned);
-        for task in announced {
-            if self.leased_to(&id, &task).is_none_or(|task| task.status != TaskStatus::Running) {
+        let mut held = HashSet::new();
+        for task in leases {
+            let status = self.leased_to(&id, &task).map(|task| task.status);
+            held.extend(status.map(|_| task.clone()));
+            if status != Some(TaskStatus::Running) {
                 self.turn.sends.push((link.clone(), ToDaemon::Stop { task }));
             }
         }
+        self.peers.entry(id.clone()).or_default().tasks = held;
+        self.doubt(self.admission.leases_of(&id).cloned().collect::<Vec<_>>());
     }
 
     pub fn offer(&mut self, link: &Arc<Link>, mut offer: Offer) {
@@ -91,23 +100,6 @@ impl State {
         self.daemon_changed(&link.daemon);
     }
 
-    pub fn report(&mut self, link: Arc<Link>, report: Box<Report>) {
-        let task = report.task.clone();
-        if let Some(leased) = self.leased_to(&link.daemon, &task) {
-            if let (Outcome::Failed(failure), Some(route)) = (&report.outcome, &leased.route)
-                && let FailureKind::UsageLimit { resets_at } = failure.kind
-            {
-                self.limit(&link.daemon, &route.runtime.clone(), resets_at);
-            }
-            self.apply_or_log(goal_of(&task), Input::Report(report));
-            // The daemon forgets the task even if its report was stale, so the lease must not outlast this.
-            if self.leased_to(&link.daemon, &task).is_some() {
-                self.lose(vec![task.clone()]);
-            }
-        }
-        self.turn.sends.push((link, ToDaemon::Reported { task }));
-    }
-
     pub fn disconnected(&mut self, link: &Arc<Link>) {
         let now = self.now;
         let Some(peer) = self.peer_on(link) else { return };
@@ -117,28 +109,40 @@ impl State {
         self.daemon_changed(&link.daemon);
     }
 
-    /// Stops or resumes giving work to the daemon with this id or name, and returns its name.
-    pub fn drain(&mut self, daemon: &str, draining: bool) -> Result<String> {
+    /// The id of the daemon with this id or name.
+    pub fn daemon_id(&self, daemon: String) -> String {
         let named: Vec<_> = self.peers.values().filter(|peer| peer.row.name == daemon).collect();
-        let id = match named.as_slice() {
-            [only] if !self.peers.contains_key(daemon) => only.row.id.clone(),
-            _ => daemon.to_owned(),
-        };
-        let unknown = || Error::NotFound(format!("there is no daemon `{daemon}`; `muster daemons` lists their ids"));
-        let row = &mut self.peers.get_mut(&id).ok_or_else(unknown)?.row;
+        match named.as_slice() {
+            [only] if !self.peers.contains_key(&daemon) => only.row.id.clone(),
+            _ => daemon,
+        }
+    }
+
+    /// Stops or resumes giving work to a daemon, and returns its name.
+    pub fn drain(&mut self, id: &str, draining: bool) -> Result<String> {
+        let unknown = || Error::NotFound(format!("there is no daemon `{id}`; `muster daemons` lists their ids"));
+        let row = &mut self.peers.get_mut(id).ok_or_else(unknown)?.row;
         row.draining = draining;
         let name = row.name.clone();
-        self.daemon_changed(&id);
+        self.daemon_changed(id);
         Ok(name)
+    }
+
+    /// The daemons whose rows the next beat may write.
+    pub(super) fn locks_for_beat(&self) -> Vec<Lock> {
+        let is_overdue = |peer: &Peer| peer.row.server.is_some() && peer.silent_beats >= BEATS_PER_LEASE;
+        let written = self.peers.iter().filter(|(_, peer)| peer.link.is_some() || is_overdue(peer));
+        written.map(|(id, _)| Lock::Daemon(id.clone())).collect()
     }
 
     pub(super) fn beat(&mut self) {
         let mut overdue = vec![];
         for (id, peer) in &mut self.peers {
+            let is_held = self.locks.holds_daemon(id);
             if peer.link.as_ref().is_some_and(|link| link.was_heard()) {
                 (peer.silent_beats, peer.row.seen_at) = (0, self.now);
                 // Writing the row again is how other servers learn that the daemon is alive.
-                self.turn.daemons.extend(self.app.is_shared().then(|| id.clone()));
+                self.turn.daemons.extend((self.app.is_shared() && is_held).then(|| id.clone()));
                 continue;
             }
             peer.silent_beats = peer.silent_beats.saturating_add(1);
@@ -146,7 +150,7 @@ impl State {
                 peer.away = false;
                 self.admission.set_daemon(id, &peer.row.offer, peer.presence());
             }
-            if peer.silent_beats > BEATS_PER_LEASE {
+            if peer.silent_beats > BEATS_PER_LEASE && (is_held || peer.row.server.is_none()) {
                 peer.close();
                 overdue.push((id.clone(), peer.row.server.take().is_some()));
             }
@@ -156,25 +160,28 @@ impl State {
                 tracing::warn!(daemon = id, "a daemon has been silent for a whole lease");
                 self.daemon_changed(&id);
             }
-            self.lose(self.admission.leases_of(&id).cloned().collect());
+            self.doubt(self.admission.leases_of(&id).cloned().collect::<Vec<_>>());
         }
     }
 
     /// Takes in a daemon's row from the store.
     pub(super) fn adopt_daemon(&mut self, mut row: DaemonRow) {
         let peer = self.peers.entry(row.id.clone()).or_default();
-        let was_connected = peer.row.server.is_some();
+        let (id, was_connected, mut is_outdated) = (row.id.clone(), peer.row.server.is_some(), false);
         if row.server.as_ref() != Some(&self.app.id) && self.app.is_shared() {
             peer.close();
             peer.away = row.server.is_none() && (peer.away || was_connected);
-            peer.silent_beats = if row.server.is_some() { 0 } else { peer.silent_beats };
+            let was_heard = row.server.is_some() || row.seen_at != peer.row.seen_at;
+            peer.silent_beats = if was_heard { 0 } else { peer.silent_beats };
         } else if peer.link.is_none() && row.server.take().is_some() {
             // It was connected when this server stopped.
-            peer.away = true;
-            self.turn.daemons.extend(self.app.is_shared().then(|| row.id.clone()));
+            (peer.away, is_outdated) = (true, self.app.is_shared());
         }
         peer.row = row;
-        self.admission.set_daemon(&peer.row.id, &peer.row.offer, peer.presence());
+        self.admission.set_daemon(&id, &peer.row.offer, peer.presence());
+        if is_outdated {
+            self.once_held(Lock::Daemon(id.clone()), |state| state.turn.daemons.extend([id]));
+        }
     }
 
     pub fn daemons(&self) -> Vec<Daemon> {
@@ -234,27 +241,7 @@ impl State {
         self.peers.get_mut(&link.daemon).filter(|peer| peer.link.as_ref().is_some_and(|own| Arc::ptr_eq(own, link)))
     }
 
-    fn leased_to(&self, daemon: &str, task: &str) -> Option<&Task> {
-        let task = &self.run(goal_of(task))?.task(task)?.task;
-        (task.status.is_leased() && task.daemon.as_deref() == Some(daemon)).then_some(task)
-    }
-
-    fn lose(&mut self, tasks: Vec<String>) {
-        for task in tasks {
-            self.app.metrics.lost_leases.inc();
-            self.apply_or_log(goal_of(&task), Input::Lost { task: task.clone() });
-        }
-    }
-
-    fn limit(&mut self, daemon: &str, runtime: &str, resets_at: Option<muster_protocol::Millis>) {
-        let runtimes = self.peers.get_mut(daemon).into_iter().flat_map(|peer| &mut peer.row.offer.runtimes);
-        for own in runtimes.filter(|own| own.name == runtime) {
-            own.limited_until = Some(admission::limited_until(resets_at, self.now));
-        }
-        self.daemon_changed(daemon);
-    }
-
-    fn daemon_changed(&mut self, id: &str) {
+    pub(super) fn daemon_changed(&mut self, id: &str) {
         let Some(peer) = self.peers.get(id) else { return };
         self.admission.set_daemon(id, &peer.row.offer, peer.presence());
         self.turn.daemons.insert(id.into());

@@ -2,13 +2,13 @@
 
 use std::collections::HashSet;
 
-use muster_engine::admission::{Decision, GoalFacts};
+use muster_engine::admission::GoalFacts;
 use muster_engine::{Frozen, Input, Run, TaskRow};
 use muster_protocol::api::NewGoal;
 use muster_protocol::link::ToDaemon;
 use muster_protocol::{Action, Answer, GoalStatus, Millis, TaskStatus, goal_of};
 
-use super::State;
+use super::{Lock, State};
 use crate::error::{Error, Result};
 use crate::metrics;
 use crate::notify::Notification;
@@ -19,7 +19,9 @@ use crate::store::{claims, stats};
 const SEARCHED_CHARS: usize = 2000;
 
 pub(super) struct Active {
-    run: Run,
+    pub run: Run,
+    /// The revision that last changed it.
+    pub version: i64,
     /// As stored; none before the first write.
     listed: Option<Listed>,
     open_tasks: HashSet<String>,
@@ -51,6 +53,7 @@ impl State {
     }
 
     pub fn apply(&mut self, goal: &str, input: Input) -> Result<()> {
+        assert!(self.locks.holds_goal(goal), "goal {goal} was changed without its lock");
         let active = self.goals.get_mut(goal).ok_or_else(|| goals::unknown(goal))?;
         let applied = active.run.apply(input, self.now);
         let tasks = active.run.fresh_tasks();
@@ -95,7 +98,9 @@ impl State {
         };
         goals::freeze(&mut self.turn.batch, run.frozen(), &words, key.as_ref());
         let tasks = run.fresh_tasks();
-        self.goals.insert(id.clone(), Active { run, listed: None, open_tasks: HashSet::new(), wake_at: None });
+        self.locks.add_new_goal(&id);
+        self.goals
+            .insert(id.clone(), Active { run, version: 0, listed: None, open_tasks: HashSet::new(), wake_at: None });
         self.absorb(&id, &tasks);
         Ok(Ok(id))
     }
@@ -105,20 +110,31 @@ impl State {
         if self.goals.contains_key(goal) {
             return Ok(());
         }
-        let Some(stored) = goals::load(&mut self.conn, goal).await? else { return Ok(()) };
+        let Some((stored, version)) = goals::load(self.reader(), goal).await? else { return Ok(()) };
         let tasks = stored.tasks.clone();
         let listed = Some(Listed::of(&stored.run, !tasks.is_empty() || stored.run.wake_at.is_some()));
-        let active = Active { run: Run::load(stored), listed, open_tasks: HashSet::new(), wake_at: None };
+        let active = Active { run: Run::load(stored), version, listed, open_tasks: HashSet::new(), wake_at: None };
         self.goals.insert(goal.into(), active);
         self.absorb(goal, &tasks);
+        self.doubt(tasks.into_iter().map(|row| row.task.id));
         Ok(())
     }
 
-    /// Brings a goal in memory up to date with what other servers wrote after `revision`.
-    pub(super) async fn refresh(&mut self, goal: &str, revision: i64) -> Result<()> {
-        let Some(active) = self.goals.get_mut(goal) else { return Ok(()) };
-        let tasks = goals::refresh(&mut self.conn, &mut active.run, revision).await?;
+    /// Brings a goal up to `version`, which another server may have written.
+    pub(super) async fn refresh(&mut self, goal: &str, version: i64) -> Result<()> {
+        let Some(active) = self.goals.get_mut(goal) else {
+            // Someone may be waiting on one of its tasks that has ended.
+            self.app.signals.raise_within(goal);
+            return self.activate(goal).await;
+        };
+        let known = std::mem::replace(&mut active.version, version);
+        if known == version {
+            return Ok(());
+        }
+        let tasks = goals::refresh(self.reader.as_mut().unwrap_or(&mut self.conn), &mut active.run, known).await?;
+        self.turn.signals.push(goal.into());
         self.absorb(goal, &tasks);
+        self.doubt(tasks.into_iter().map(|row| row.task.id));
         if let Some(active) = self.goals.get_mut(goal) {
             active.listed = Some(Listed::of(active.run.row(), !active.is_idle()));
         }
@@ -158,8 +174,10 @@ impl State {
                 active.open_tasks.remove(&task.id);
                 self.turn.signals.push(task.id.clone());
             }
-            let daemon = task.daemon.as_ref().filter(|_| task.status == TaskStatus::Stopping);
-            if let Some(link) = daemon.and_then(|id| self.peers.get(id)?.link.clone()) {
+            let Some(peer) = task.daemon.as_ref().and_then(|id| self.peers.get_mut(id)) else { continue };
+            // Another server may have ended a lease just as its daemon came back here.
+            let is_taken_away = !task.status.is_leased() && peer.tasks.remove(&task.id);
+            if let Some(link) = peer.link.clone().filter(|_| is_taken_away || task.status == TaskStatus::Stopping) {
                 self.turn.sends.push((link, ToDaemon::Stop { task: task.id.clone() }));
             }
         }
@@ -170,49 +188,25 @@ impl State {
         self.apply(goal, input).unwrap_or_else(|error| tracing::debug!(goal, "an input was refused: {error}"));
     }
 
-    pub(super) fn fire_timers(&mut self) {
-        let due = self.timers.iter().take_while(|(at, _)| *at <= self.now);
-        for goal in due.map(|(_, goal)| goal.clone()).collect::<Vec<_>>() {
-            self.apply_or_log(&goal, Input::Tick);
-        }
-    }
-
-    pub(super) fn place(&mut self) {
-        // A decision can call for others: a start that a goal's budget refuses leaves a slot free.
-        const PASSES: usize = 8;
-        for _ in 0..PASSES {
-            let decisions = self.admission.place(self.now);
-            if decisions.is_empty() {
-                return;
-            }
-            for decision in decisions {
-                match decision {
-                    Decision::Start { task, daemon, route } => self.start(task, daemon, route),
-                    Decision::Waits { task, reason } => {
-                        self.apply_or_log(goal_of(&task), Input::Waits { task: task.clone(), reason });
-                    }
-                    Decision::DayBudget { goal, reached } => self.apply_or_log(&goal, Input::DayBudget { reached }),
-                }
+    pub(super) async fn fire_timers(&mut self) -> Result<()> {
+        let wanted: Vec<_> = self.due().into_iter().map(Lock::Goal).collect();
+        // Another server may have fired some of them first.
+        self.acquire(&wanted).await?;
+        for goal in self.due() {
+            if self.locks.holds_goal(&goal) {
+                self.apply_or_log(&goal, Input::Tick);
             }
         }
+        Ok(())
     }
 
-    fn start(&mut self, task: String, daemon: String, route: Option<muster_protocol::Route>) {
-        let (goal, link) = (goal_of(&task), self.peers.get(&daemon).and_then(|peer| peer.link.clone()));
-        self.apply_or_log(goal, Input::Claim { task: task.clone(), daemon, route });
-        let Some(run) = self.goals.get(goal).map(|active| &active.run) else { return };
-        match run.task(&task) {
-            Some(row) if row.task.status.is_leased() => {
-                let assign = run.assignment(&task).map(|assignment| ToDaemon::Assign(Box::new(assignment)));
-                self.turn.sends.extend(link.zip(assign));
-            }
-            Some(row) => self.admission.set_task(&row.task, &row.demand),
-            None => self.admission.remove_task(&task),
-        }
+    fn due(&self) -> Vec<String> {
+        self.timers.iter().take_while(|(at, _)| *at <= self.now).map(|(_, goal)| goal.clone()).collect()
     }
 
-    /// Adds what the touched goals have changed to this turn's transaction.
-    pub(super) fn write_goals(&mut self, version: i64) {
+    /// Adds what the touched goals have changed to this turn's transaction, and returns those that have.
+    pub(super) fn write_goals(&mut self, revision: i64) -> Vec<String> {
+        let mut written = vec![];
         let mut rows = Rows::default();
         let (mut notifications, mut claims_changed) = (vec![], false);
         for goal in &self.turn.goals {
@@ -220,7 +214,8 @@ impl State {
             let Some(changes) = active.run.take_changes() else { continue };
             let (head, listed) = (&changes.run.head, Listed::of(&changes.run, !active.is_idle()));
             let before = active.listed.replace(listed);
-            rows.add(&changes, version, listed, before);
+            rows.add(&changes, revision, self.head.revision + 1, listed, before);
+            written.push(goal.clone());
             for row in &changes.tasks {
                 if !row.task.status.is_open() {
                     metrics::count(&self.app.metrics.ended_tasks, row.task.status.as_str());
@@ -246,5 +241,6 @@ impl State {
         if claims_changed {
             self.changed("claims");
         }
+        written
     }
 }

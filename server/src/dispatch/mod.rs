@@ -1,4 +1,4 @@
-//! The one writer of goals.
+//! A server's one writer of goals.
 //!
 //! The dispatcher keeps the active goals in memory and works in *turns*: it takes every command that is waiting,
 //! applies them, fills the free slots, and commits all of it at once. Only then does it answer, send and publish. If
@@ -7,6 +7,9 @@
 mod catch_up;
 mod fleet;
 mod goals;
+mod leases;
+mod locks;
+mod placing;
 mod state;
 
 use std::collections::VecDeque;
@@ -15,16 +18,19 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use futures_util::FutureExt;
+use muster_protocol::{Report, goal_of};
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::MissedTickBehavior;
 use tokio_util::sync::CancellationToken;
 
 pub use fleet::BEATS_PER_LEASE;
 pub use goals::Creation;
+pub use locks::Lock;
 pub use state::State;
 
 use crate::app::App;
 use crate::error::{Error, Result};
+use crate::link::Link;
 use crate::values::now;
 
 /// Bounds how long the first command of a turn waits for the last.
@@ -34,12 +40,13 @@ type Change = Box<dyn FnOnce(&mut State) + Send>;
 type Look = Box<dyn FnOnce(&State) + Send>;
 
 pub enum Command {
-    /// `goals` are in memory when `change` runs, if they exist.
+    /// Runs in the first turn that holds all of `locks`.
     Change {
-        goals: Vec<String>,
+        locks: Vec<Lock>,
         change: Change,
     },
     Create(Box<Creation>, oneshot::Sender<Result<String>>),
+    Beat,
     /// Runs after the commit, so it sees only what is durable.
     Look(Look),
 }
@@ -65,14 +72,21 @@ impl Dispatcher {
     }
 
     /// Makes a change with no answer. If it cannot be stored, every link closes, and daemons say it again.
-    pub fn post(&self, change: impl FnOnce(&mut State) + Send + 'static) {
-        self.commands.send(Command::Change { goals: vec![], change: Box::new(change) }).ok();
+    pub fn post(&self, locks: Vec<Lock>, change: impl FnOnce(&mut State) + Send + 'static) {
+        self.commands.send(Command::Change { locks, change: Box::new(change) }).ok();
+    }
+
+    /// Takes in a task's report, and acknowledges it once that is durable.
+    pub fn report(&self, link: Arc<Link>, report: Box<Report>) {
+        let daemon = leases::usage_limit(&report).map(|_| Lock::Daemon(link.daemon.clone()));
+        let locks = [Lock::Goal(goal_of(&report.task).into())].into_iter().chain(daemon).collect();
+        self.post(locks, |state| state.report(link, report));
     }
 
     /// Makes a change, and returns once it is durable.
     pub async fn change<T: Send + 'static>(
         &self,
-        goals: Vec<String>,
+        locks: Vec<Lock>,
         change: impl FnOnce(&mut State) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let (sender, receiver) = oneshot::channel();
@@ -80,7 +94,7 @@ impl Dispatcher {
             let result = change(state);
             state.answer(sender, result);
         });
-        self.ask(Command::Change { goals, change }, receiver).await?
+        self.ask(Command::Change { locks, change }, receiver).await?
     }
 
     /// Returns the goal's id.
@@ -161,7 +175,7 @@ pub async fn run(app: Arc<App>, mut commands: mpsc::UnboundedReceiver<Command>, 
         tokio::select! {
             biased;
             () = app.closing.cancelled() => return,
-            _ = beats.tick() => arrived.push(Command::Change { goals: vec![], change: Box::new(State::beat) }),
+            _ = beats.tick() => arrived.push(Command::Beat),
             _ = commands.recv_many(&mut arrived, COMMANDS_PER_TURN) => {}
             () = timer => {}
         }

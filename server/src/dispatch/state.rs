@@ -9,14 +9,15 @@ use muster_protocol::link::ToDaemon;
 use muster_protocol::{EventBody, Millis};
 use tokio::sync::oneshot;
 
-use super::Command;
 use super::fleet::Peer;
 use super::goals::Active;
+use super::locks::Locks;
+use super::{Command, Lock, Look};
 use crate::app::App;
 use crate::error::{Error, Result};
 use crate::link::Link;
 use crate::notify::Notification;
-use crate::store::events::{self, Frame, Head};
+use crate::store::events::{self, Draft, Frame, Head};
 use crate::store::sql::Sql;
 use crate::store::{Batch, Conn, daemons};
 use crate::values::now;
@@ -28,6 +29,17 @@ const DISK_CHECK_MS: Millis = 1000;
 pub struct State {
     pub(super) app: Arc<App>,
     pub(super) conn: Conn,
+    /// With other servers about, reads need snapshots of their own while `conn` holds locks.
+    pub(super) reader: Option<Conn>,
+    pub(super) locks: Locks,
+    /// Commands that lacked a lock, oldest first.
+    skipped: Vec<Command>,
+    /// When to try again for what was locked.
+    retry_at: Option<Millis>,
+    /// Leases that their daemons may not hold.
+    pub(super) doubted: BTreeSet<String>,
+    pub(super) spent_is_stale: bool,
+    /// Memory has everything up to here.
     pub(super) head: Head,
     pub(super) goals: HashMap<String, Active>,
     pub(super) timers: BTreeSet<(Millis, String)>,
@@ -48,6 +60,8 @@ pub(super) struct Turn {
     pub batch: Batch,
     pub events: Vec<(Option<String>, EventBody)>,
     changed: BTreeSet<&'static str>,
+    /// For the next turn, which follows at once.
+    later: Vec<Command>,
     /// The rest waits for the commit.
     pub sends: Vec<(Arc<Link>, ToDaemon)>,
     pub signals: Vec<String>,
@@ -58,6 +72,12 @@ impl State {
     pub async fn load(app: Arc<App>) -> Result<Self> {
         let mut state = Self {
             conn: app.store.control.first_conn().await?,
+            reader: if app.is_shared() { Some(app.conn().await?) } else { None },
+            locks: Locks::new(!app.is_shared()),
+            skipped: vec![],
+            retry_at: None,
+            doubted: BTreeSet::new(),
+            spent_is_stale: true,
             head: Head::default(),
             goals: HashMap::new(),
             timers: BTreeSet::new(),
@@ -109,71 +129,120 @@ impl State {
         self.turn.answers.push(Box::new(move || drop(to.send(value))));
     }
 
+    /// Makes a change now if this turn holds its lock, and otherwise in the first one that does.
+    pub(super) fn once_held(&mut self, lock: Lock, change: impl FnOnce(&mut Self) + Send + 'static) {
+        if self.locks.holds(&lock) {
+            change(self);
+        } else {
+            self.turn.later.push(Command::Change { locks: vec![lock], change: Box::new(change) });
+        }
+    }
+
     pub(super) fn wake_at(&self) -> Option<Millis> {
-        let timer = self.timers.first().map(|(at, _)| *at);
+        // A timer that is due and has not fired waits for a lock.
+        let timer = self.timers.iter().map(|(at, _)| *at).find(|at| *at > self.now || self.retry_at.is_none());
         let disk = self.disk_is_low.then_some(self.disk_checked_at + DISK_CHECK_MS);
-        [timer, disk, self.admission.wake_at(self.now)].into_iter().flatten().min()
+        [timer, disk, self.retry_at, self.admission.wake_at(self.now)].into_iter().flatten().min()
     }
 
     /// Commands that it leaves in `queue` are for the next turn.
     pub(super) async fn take_turn(&mut self, queue: &mut VecDeque<Command>) -> Result<()> {
         let started = Instant::now();
-        if self.app.is_shared() {
-            self.catch_up().await?;
+        self.skipped.drain(..).rev().for_each(|command| queue.push_front(command));
+        let wanted: Vec<_> = queue.iter().filter(|_| self.app.is_shared()).flat_map(|it| self.locks_for(it)).collect();
+        if !self.acquire(&wanted).await? {
+            self.catch_up(true).await?;
         }
         self.now = now();
-        let mut looks = vec![];
-        while let Some(command) = queue.pop_front() {
-            match command {
-                Command::Change { goals, change } => {
-                    for goal in &goals {
-                        self.activate(goal).await?;
-                    }
-                    change(self);
-                }
-                // The next one must find this one's slug and key in the store.
-                Command::Create(creation, answer) => {
-                    let result = self.create(*creation).await?;
-                    self.answer(answer, result);
-                    break;
-                }
-                Command::Look(look) => looks.push(look),
-            }
-        }
-        self.fire_timers();
+        self.read_spent().await?;
+        let looks = self.obey(queue).await?;
+        self.end_lost_leases().await?;
+        self.fire_timers().await?;
         self.check_disk();
-        self.place();
+        self.place().await?;
 
-        let frames = self.commit(started).await?;
+        let committed = self.commit(started).await?;
         let turn = std::mem::take(&mut self.turn);
+        let retry = self.locks.end_turn(!self.doubted.is_empty());
+        self.retry_at = retry.map(|after| now() + after.as_millis() as Millis);
         turn.sends.into_iter().for_each(|(link, message)| link.send(message));
         turn.answers.into_iter().for_each(|answer| answer());
         turn.signals.iter().for_each(|key| self.app.signals.raise(key));
-        self.publish(frames);
+        queue.extend(turn.later);
+        match committed {
+            Some((head, frames)) if head.revision == self.head.revision + 1 => {
+                self.head = head;
+                self.publish(frames);
+            }
+            // Another server committed in between, and its events come first. Its notification brings the turn that
+            // acts on the rest.
+            Some(_) => self.catch_up(true).await?,
+            None => {}
+        }
         looks.into_iter().for_each(|look| look(self));
         turn.goals.iter().for_each(|goal| self.evict_if_idle(goal));
         Ok(())
     }
 
-    async fn commit(&mut self, started: Instant) -> Result<Vec<Frame>> {
-        let revision = self.head.revision + 1;
-        self.write_goals(revision);
+    fn locks_for(&self, command: &Command) -> Vec<Lock> {
+        match command {
+            Command::Change { locks, .. } => locks.clone(),
+            Command::Create(..) => vec![Lock::Records],
+            Command::Beat => self.locks_for_beat(),
+            Command::Look(_) => vec![],
+        }
+    }
+
+    /// Applies the commands whose locks this turn holds, and returns the looks.
+    async fn obey(&mut self, queue: &mut VecDeque<Command>) -> Result<Vec<Look>> {
+        let mut looks = vec![];
+        while let Some(command) = queue.pop_front() {
+            match command {
+                Command::Change { locks, change } if locks.iter().all(|lock| self.locks.holds(lock)) => {
+                    for lock in &locks {
+                        if let Lock::Goal(goal) = lock {
+                            self.activate(goal).await?;
+                        }
+                    }
+                    change(self);
+                }
+                // The next one must find this one's slug and key in the store.
+                Command::Create(creation, answer) if self.locks.holds(&Lock::Records) => {
+                    let result = self.create(*creation).await?;
+                    self.answer(answer, result);
+                    break;
+                }
+                Command::Beat => self.beat(),
+                Command::Look(look) => looks.push(look),
+                locked_out => self.skipped.push(locked_out),
+            }
+        }
+        Ok(looks)
+    }
+
+    /// The head that the turn moved the database to, and its events, if it changed anything.
+    async fn commit(&mut self, started: Instant) -> Result<Option<(Head, Vec<Frame>)>> {
+        let revision = if self.app.is_shared() { events::UNSEALED } else { self.head.revision + 1 };
+        let written = self.write_goals(revision);
         let turn = &mut self.turn;
         daemons::write(&mut turn.batch, revision, turn.daemons.iter().filter_map(|id| Some(&self.peers.get(id)?.row)));
         turn.events.extend(turn.changed.iter().map(|name| (None, EventBody::Changed { resource: (*name).into() })));
         if turn.batch.is_empty() && turn.events.is_empty() {
-            return self.conn.end().await.map(|()| vec![]);
+            return self.conn.end().await.map(|()| None);
         }
-        let numbered = (self.head.seq + 1..).zip(turn.events.drain(..));
-        let frames: Vec<_> = numbered.map(|(seq, (goal, body))| Frame::new(seq, goal, self.now, body)).collect();
-        let head = events::advance(&mut turn.batch, self.head, &frames);
-        if self.app.is_shared() {
-            turn.batch.push(cluster::committed(&self.app));
+        let drafts = turn.events.drain(..).map(|(goal, body)| Draft::new(goal, self.now, body)).collect();
+        let mut batch = std::mem::take(&mut turn.batch);
+        let (head, frames) = if self.app.is_shared() {
+            batch.push(cluster::committed(&self.app));
+            events::seal(&mut self.conn, batch, drafts).await?
+        } else {
+            events::advance(&mut self.conn, batch, self.head, drafts).await?
+        };
+        for goal in written {
+            self.goals.entry(goal).and_modify(|active| active.version = head.revision);
         }
-        self.conn.commit(std::mem::take(&mut turn.batch)).await?;
-        self.head = head;
         self.app.metrics.turn_seconds.observe(started.elapsed().as_secs_f64());
-        Ok(frames)
+        Ok(Some((head, frames)))
     }
 
     /// Passes on committed events, this server's or another's.

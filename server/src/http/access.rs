@@ -9,6 +9,7 @@ use super::Shared;
 use super::extract::{Admin, Body, Viewer, check_name};
 use super::guard::text;
 use crate::app::App;
+use crate::dispatch::Lock;
 use crate::error::{Error, Result};
 use crate::signals::TOKENS;
 use crate::store::access::{self, Caller, Pass};
@@ -51,7 +52,7 @@ pub async fn revoke_token(app: Shared, Admin(by): Admin, Path(name): Path<String
     if access::list(&mut app.conn().await?).await?.iter().all(|token| token.name != name) {
         return Err(Error::NotFound(format!("no token is named `{name}`; `muster token list` shows them")));
     }
-    let revoked = app.dispatcher.change(vec![], move |state| {
+    let revoked = app.dispatcher.change(vec![Lock::Records], move |state| {
         state.write(access::revoke(&name));
         state.record(by.name, format!("revoked the token `{name}`"));
         state.changed(TOKENS);

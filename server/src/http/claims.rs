@@ -11,6 +11,7 @@ use utoipa::IntoParams;
 
 use super::extract::{Body, Operator, Viewer, check_name};
 use super::{Shared, fleet};
+use crate::dispatch::Lock;
 use crate::error::{Error, Result};
 use crate::store::{claims, daemons};
 use crate::values::{now, short_id};
@@ -55,7 +56,7 @@ pub async fn add_claim(
     let holder = holder.unwrap_or_else(|| by.name.clone());
     check_name("a claim's holder", &holder)?;
     let (repo, project, _) = fleet::identify(&app, &repo).await?;
-    let added = app.dispatcher.change(vec![], move |state| {
+    let added = app.dispatcher.change(vec![Lock::Limits], move |state| {
         let now = state.now;
         let claim = Claim {
             id: short_id(),
@@ -92,7 +93,7 @@ pub async fn release_claim(app: Shared, Operator(by): Operator, Path(id): Path<S
     if let Some(goal) = &claim.goal {
         return Err(Error::Conflict(format!("a subtask of goal {goal} holds that claim, which ends with its task")));
     }
-    let released = app.dispatcher.change(vec![], move |state| {
+    let released = app.dispatcher.change(vec![Lock::Limits], move |state| {
         if state.admission.claims().release(&claim.id) {
             (claim.released_at, claim.released_by) = (Some(state.now), Some(by.name.clone()));
             state.write(claims::write(&project, &claim));

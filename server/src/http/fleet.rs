@@ -15,6 +15,7 @@ use utoipa::IntoParams;
 use super::Shared;
 use super::extract::{Admin, Body, Operator, Viewer, Worker};
 use crate::app::App;
+use crate::dispatch::Lock;
 use crate::error::{Error, Result};
 use crate::link::{self, requests};
 use crate::store::daemons;
@@ -26,7 +27,7 @@ pub async fn remember(app: &App, found: &Inspection) -> Result<()> {
         return Ok(());
     }
     let row = daemons::write_project(&found.repo, &found.project, &found.roles);
-    let stored = app.dispatcher.change(vec![], |state| {
+    let stored = app.dispatcher.change(vec![Lock::Records], |state| {
         state.write(row);
         state.changed("projects");
         Ok(())
@@ -129,7 +130,8 @@ pub async fn undrain(app: Shared, Admin(by): Admin, Path(id): Path<String>) -> R
 }
 
 async fn set_draining(app: &App, by: String, daemon: String, draining: bool) -> Result<StatusCode> {
-    let set = app.dispatcher.change(vec![], move |state| {
+    let daemon = app.dispatcher.look(|state| state.daemon_id(daemon)).await?;
+    let set = app.dispatcher.change(vec![Lock::Daemon(daemon.clone())], move |state| {
         let name = state.drain(&daemon, draining)?;
         state.record(by, format!("{} draining the daemon {name}", if draining { "began" } else { "stopped" }));
         Ok(StatusCode::NO_CONTENT)

@@ -14,7 +14,7 @@ use utoipa::IntoParams;
 use super::extract::{Body, Operator, Viewer, check_name};
 use super::{Shared, checkout, fleet, guard};
 use crate::app::App;
-use crate::dispatch::Creation;
+use crate::dispatch::{Creation, Lock};
 use crate::error::{Error, Result};
 use crate::link::requests;
 use crate::store::blobs;
@@ -47,7 +47,7 @@ pub async fn resolve(app: &App, prefix: &str) -> Result<String> {
 /// Returns once the input is durable.
 pub async fn apply(app: &App, id: &str, input: Input) -> Result<()> {
     let goal = id.to_owned();
-    app.dispatcher.change(vec![goal.clone()], move |state| state.apply(&goal, input)).await
+    app.dispatcher.change(vec![Lock::Goal(goal.clone())], move |state| state.apply(&goal, input)).await
 }
 
 /// Create a goal

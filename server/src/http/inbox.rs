@@ -12,6 +12,7 @@ use muster_protocol::goal_of;
 
 use super::extract::{Body, Operator, Viewer, check_name};
 use super::{Shared, checkout};
+use crate::dispatch::Lock;
 use crate::error::{Error, Result};
 use crate::notify::Notification;
 use crate::store::{inbox, listing};
@@ -52,7 +53,7 @@ pub async fn answer(
     if answers.len() > 1000 {
         return Err(Error::Invalid("that is more than the limit of 1,000 answers at once".into()));
     }
-    let goals = answers.iter().map(|answer| goal_of(&answer.need).to_owned()).collect();
+    let goals = answers.iter().map(|answer| Lock::Goal(goal_of(&answer.need).into())).collect();
     app.dispatcher.change(goals, move |state| state.answer_all(&by.name, answers)).await?;
     Ok(StatusCode::NO_CONTENT)
 }
@@ -64,7 +65,7 @@ pub async fn add_notice(app: Shared, Operator(by): Operator, Body(content): Body
     if let Some(earlier) = inbox::notice(&mut app.conn().await?, &content.id).await? {
         return Ok(Json(earlier));
     }
-    let added = app.dispatcher.change(vec![], move |state| {
+    let added = app.dispatcher.change(vec![Lock::Records], move |state| {
         let notice = Notice { content, created_at: state.now };
         state.write(inbox::add_notice(&notice));
         state.notify(&Notification::of_notice(&notice.content));
@@ -81,7 +82,7 @@ pub async fn dismiss_notice(app: Shared, Operator(by): Operator, Path(id): Path<
     if inbox::notice(&mut app.conn().await?, &id).await?.is_none() {
         return Err(Error::NotFound(format!("there is no notice `{id}`; `muster inbox` lists them")));
     }
-    let dismissed = app.dispatcher.change(vec![], move |state| {
+    let dismissed = app.dispatcher.change(vec![Lock::Records], move |state| {
         state.write(inbox::dismiss_notice(&id));
         state.record(by.name, format!("dismissed the notice {id}"));
         state.changed("notices");

@@ -13,6 +13,8 @@ use muster_protocol::link::{Response, ToDaemon};
 use tokio::sync::{Semaphore, mpsc};
 use tokio_util::sync::CancellationToken;
 
+use crate::dispatch::Lock;
+
 pub use calls::Calls;
 pub use session::{serve_channels, serve_socket};
 
@@ -31,6 +33,11 @@ pub struct Link {
 }
 
 impl Link {
+    /// What a change to this daemon needs.
+    fn locks(&self) -> Vec<Lock> {
+        vec![Lock::Daemon(self.daemon.clone())]
+    }
+
     /// Sends nothing once the link is closed: an acknowledgement must not overtake a failure.
     pub fn send(&self, message: ToDaemon) {
         if self.closed.is_cancelled() {

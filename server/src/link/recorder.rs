@@ -77,7 +77,7 @@ async fn acknowledge(app: &App, conn: &mut Conn, group: Vec<Item>) {
                 link.send(ToDaemon::OutputStored { task: task.clone(), n: entries.last().map_or(0, |last| last.n) });
                 grown.push(task);
             }
-            Content::Report(report) => app.dispatcher.post(|state| state.report(link, report)),
+            Content::Report(report) => app.dispatcher.report(link, report),
         }
     }
     if app.is_shared() {

@@ -121,7 +121,7 @@ async fn serve(
         tasks: Default::default(),
     });
     let mut session = Session { app: app.clone(), link: link.clone(), uploads: HashMap::new() };
-    app.dispatcher.post({
+    app.dispatcher.post(link.locks(), {
         let link = link.clone();
         |state| state.hello(link, hello)
     });
@@ -152,7 +152,7 @@ impl Drop for Session {
     fn drop(&mut self) {
         let link = self.link.clone();
         link.closed.cancel();
-        self.app.dispatcher.post(move |state| state.disconnected(&link));
+        self.app.dispatcher.post(link.locks(), move |state| state.disconnected(&link));
     }
 }
 
@@ -162,7 +162,7 @@ impl Session {
         match message {
             ToServer::Hello(_) => return Err(Error::Invalid("the daemon said hello twice".into())),
             ToServer::Heartbeat => {}
-            ToServer::Offer(offer) => app.dispatcher.post(move |state| state.offer(&link, offer)),
+            ToServer::Offer(offer) => app.dispatcher.post(link.locks(), move |state| state.offer(&link, offer)),
             ToServer::Output { task, entries } => self.output(task, entries).await?,
             ToServer::Report(report) => self.report(report).await?,
             ToServer::Response { id, result } => link.calls.answer(id, result),
@@ -214,8 +214,7 @@ impl Session {
         if self.link.tasks().get(&report.task).is_some_and(|unstored| *unstored > 0) {
             return self.record(Content::Report(report)).await;
         }
-        let link = self.link.clone();
-        self.app.dispatcher.post(|state| state.report(link, report));
+        self.app.dispatcher.report(self.link.clone(), report);
         Ok(())
     }
 

@@ -24,37 +24,77 @@ pub struct Frame {
     pub json: Utf8Bytes,
 }
 
-impl Frame {
-    pub fn new(seq: i64, goal: Option<String>, at: i64, body: EventBody) -> Self {
-        let event = Event { seq, goal, at, body };
-        Self { seq, json: json(&event).into(), goal: event.goal }
+/// An event that has no number yet.
+pub struct Draft {
+    goal: Option<String>,
+    /// Its JSON, from after the number on.
+    rest: String,
+}
+
+/// How every event's JSON begins.
+const OPENING: &str = r#"{"seq":"#;
+
+/// The version of a row whose transaction has no revision yet. See [`seal`].
+pub const UNSEALED: i64 = -1;
+
+impl Draft {
+    pub fn new(goal: Option<String>, at: i64, body: EventBody) -> Self {
+        let event = Event { seq: 0, goal, at, body };
+        Self { rest: json(&event).split_off(OPENING.len() + 1), goal: event.goal }
     }
 }
 
+/// Numbers the events of the transaction that brought the database to `head`.
+fn frames(drafts: Vec<Draft>, head: Head) -> Vec<Frame> {
+    let numbered = (head.seq + 1 - drafts.len() as i64..).zip(drafts);
+    numbered
+        .map(|(seq, Draft { goal, rest })| Frame { seq, goal, json: format!("{OPENING}{seq}{rest}").into() })
+        .collect()
+}
+
 pub async fn head(conn: &mut Conn) -> Result<Head> {
-    read_head(conn, "SELECT revision, seq FROM head").await
+    found(conn.row(sql!("SELECT revision, seq FROM head")).await?)
 }
 
-/// Starts a transaction that no other server's can overlap, so events commit in the order of their numbers.
-pub async fn lock(conn: &mut Conn) -> Result<Head> {
-    conn.begin().await?;
-    read_head(conn, "SELECT revision, seq FROM head FOR UPDATE").await
-}
-
-async fn read_head(conn: &mut Conn, query: &'static str) -> Result<Head> {
-    let row = conn.row(sql!(query)).await?;
+fn found(row: Option<(i64, i64)>) -> Result<Head> {
     let (revision, seq) = row.ok_or_else(|| Error::Internal("the database has lost its `head` row".into()))?;
     Ok(Head { revision, seq })
 }
 
-/// Moves the head on by one revision. If it is no longer at `from`, the null that this writes fails the transaction.
-pub fn advance(batch: &mut Batch, from: Head, frames: &[Frame]) -> Head {
-    let to = Head { revision: from.revision + 1, seq: frames.last().map_or(from.seq, |frame| frame.seq) };
+/// Commits for the only server, as the revision after `from`. If the head has moved all the same, the null that this
+/// writes fails the transaction.
+pub async fn advance(conn: &mut Conn, mut batch: Batch, from: Head, drafts: Vec<Draft>) -> Result<(Head, Vec<Frame>)> {
+    let to = Head { revision: from.revision + 1, seq: from.seq + drafts.len() as i64 };
     let guarded = "UPDATE head SET revision = CASE WHEN revision = ? THEN revision + 1 END, seq = ?";
     batch.push(sql!(guarded, from.revision, to.seq));
+    let frames = frames(drafts, to);
     let rows = frames.iter().map(|frame| values![frame.seq, frame.goal.as_deref(), frame.json.as_str()]);
     batch.insert("event (seq, goal, body)", rows, "");
-    to
+    conn.commit(batch).await.map(|()| (to, frames))
+}
+
+/// Commits for one of several servers. The revision and the events' numbers are taken in the commit's own message, so
+/// they follow the order of commits, and the lock on `head` is never held while PostgreSQL waits for a server.
+pub async fn seal(conn: &mut Conn, mut batch: Batch, drafts: Vec<Draft>) -> Result<(Head, Vec<Frame>)> {
+    // That message can carry no values, so the events go ahead of it, one a line.
+    let lines = drafts.iter().map(|draft| format!("{}\t{}", draft.goal.as_deref().unwrap_or_default(), draft.rest));
+    batch.push(sql!("SELECT 1 FROM set_config('muster.events', ?, true)", lines.collect::<Vec<_>>().join("\n")));
+    conn.begin().await?;
+    conn.run_all(batch).await?;
+    let count = drafts.len();
+    let statement = format!(
+        "WITH turn AS (UPDATE head SET revision = revision + 1, seq = seq + {count} RETURNING revision, seq),
+         goals AS (UPDATE goal_run SET version = revision FROM turn WHERE version = {UNSEALED}),
+         daemons AS (UPDATE daemon SET version = revision FROM turn WHERE version = {UNSEALED}),
+         events AS (
+             INSERT INTO event (seq, goal, body)
+             SELECT seq - {count} + n, NULLIF(split_part(line, chr(9), 1), ''),
+                 '{OPENING}' || (seq - {count} + n) || split_part(line, chr(9), 2)
+             FROM turn, unnest(string_to_array(current_setting('muster.events'), chr(10))) WITH ORDINALITY AS l (line, n))
+         SELECT revision, seq FROM turn"
+    );
+    let head = found(conn.commit_with(&statement).await?)?;
+    Ok((head, frames(drafts, head)))
 }
 
 pub async fn after(conn: &mut Conn, seq: i64, goal: Option<&str>, limit: usize) -> Result<Vec<Frame>> {

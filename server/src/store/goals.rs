@@ -46,29 +46,35 @@ pub fn unknown(id: &str) -> Error {
     Error::NotFound(format!("there is no goal `{id}`; `muster list` shows them"))
 }
 
-/// The caller must hold a transaction, or be the only writer.
-pub async fn load(conn: &mut Conn, id: &str) -> Result<Option<Stored>> {
-    let Some(run) = conn.body(sql!("SELECT body FROM goal_run WHERE id = ?", id)).await? else { return Ok(None) };
-    Ok(Some(Stored {
+/// A goal and its version. The caller must hold a snapshot or the goal's lock, or be the only writer.
+pub async fn load(conn: &mut Conn, id: &str) -> Result<Option<(Stored, i64)>> {
+    let Some((run, version)) = run_row(conn, id).await? else { return Ok(None) };
+    let stored = Stored {
         frozen: frozen(conn, id).await?,
         run,
         subtasks: conn.bodies(sql!("SELECT body FROM goal_subtask WHERE goal = ? ORDER BY position", id)).await?,
         tasks: conn.bodies(sql!("SELECT body FROM task WHERE goal = ? AND open = 1 ORDER BY n", id)).await?,
         needs: open_needs(conn, id).await?,
-    }))
+    };
+    Ok(Some((stored, version)))
 }
 
-/// Gives a goal in memory the rows that were written after `revision`, and returns the tasks among them.
-pub async fn refresh(conn: &mut Conn, run: &mut Run, revision: i64) -> Result<Vec<TaskRow>> {
+/// Gives a goal in memory the rows that were written after its `version`, and returns the tasks among them.
+pub async fn refresh(conn: &mut Conn, run: &mut Run, version: i64) -> Result<Vec<TaskRow>> {
     let id = &run.row().head.id.clone();
-    let row = conn.body(sql!("SELECT body FROM goal_run WHERE id = ?", id)).await?.ok_or_else(|| unknown(id))?;
+    let (row, _) = run_row(conn, id).await?.ok_or_else(|| unknown(id))?;
     let query = "SELECT position, body FROM goal_subtask WHERE goal = ? AND version > ? ORDER BY position";
     let parse = |(position, body): (i64, String)| Ok((position as usize, serde_json::from_str(&body)?));
-    let subtasks = conn.rows(sql!(query, id, revision)).await?.into_iter().map(parse).collect::<Result<_>>()?;
+    let subtasks = conn.rows(sql!(query, id, version)).await?.into_iter().map(parse).collect::<Result<_>>()?;
     let query = "SELECT body FROM task WHERE goal = ? AND version > ? ORDER BY n";
-    let tasks: Vec<TaskRow> = conn.bodies(sql!(query, id, revision)).await?;
+    let tasks: Vec<TaskRow> = conn.bodies(sql!(query, id, version)).await?;
     run.refresh(row, subtasks, tasks.clone(), open_needs(conn, id).await?);
     Ok(tasks)
+}
+
+async fn run_row(conn: &mut Conn, id: &str) -> Result<Option<(RunRow, i64)>> {
+    let row = conn.row::<(String, i64)>(sql!("SELECT body, version FROM goal_run WHERE id = ?", id)).await?;
+    row.map(|(body, version)| Ok((serde_json::from_str(&body)?, version))).transpose()
 }
 
 async fn open_needs(conn: &mut Conn, id: &str) -> Result<Vec<Need>> {
@@ -85,16 +91,16 @@ pub async fn snapshot(db: &Db, id: &str) -> Result<(Run, i64)> {
     conn.snapshot().await?;
     let (head, stored) = (events::head(&mut conn).await?, load(&mut conn, id).await?);
     conn.end().await?;
-    Ok((Run::load(stored.ok_or_else(|| unknown(id))?), head.seq))
+    Ok((Run::load(stored.ok_or_else(|| unknown(id))?.0), head.seq))
 }
 
 pub async fn active(conn: &mut Conn) -> Result<Vec<(String,)>> {
     conn.rows(sql!("SELECT id FROM goal_run WHERE active = 1")).await
 }
 
-/// The goals that were written after a revision.
-pub async fn changed_since(conn: &mut Conn, revision: i64) -> Result<Vec<(String,)>> {
-    conn.rows(sql!("SELECT id FROM goal_run WHERE version > ?", revision)).await
+/// The goals that were written after a revision, with their versions.
+pub async fn changed_since(conn: &mut Conn, revision: i64) -> Result<Vec<(String, i64)>> {
+    conn.rows(sql!("SELECT id, version FROM goal_run WHERE version > ?", revision)).await
 }
 
 /// The goal that an earlier request with this key created, and that request's digest.
@@ -135,12 +141,13 @@ pub struct Rows {
 }
 
 impl Rows {
-    pub fn add(&mut self, changes: &Changes, version: i64, listed: Listed, before: Option<Listed>) {
+    /// The goal gets `revision`. Its parts get `version`, which lies above the goal's last and not above its new one.
+    pub fn add(&mut self, changes: &Changes, revision: i64, version: i64, listed: Listed, before: Option<Listed>) {
         let head = &changes.run.head;
         let runs = if before == Some(listed) { &mut self.runs } else { &mut self.relisted_runs };
         runs.push(values![
             &head.id,
-            version,
+            revision,
             &head.repo,
             &head.slug,
             head.status.as_str(),

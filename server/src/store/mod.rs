@@ -9,6 +9,7 @@ pub mod events;
 pub mod goals;
 pub mod inbox;
 pub mod listing;
+pub mod locks;
 mod schema;
 pub mod sql;
 pub mod stats;

@@ -148,7 +148,7 @@ impl Db {
     }
 
     pub fn postgres(url: &str) -> Result<Self> {
-        // A server that freezes while it holds the write lock must not stop the others.
+        // A server that freezes while it holds locks must not keep them for good.
         let setup = "SET idle_in_transaction_session_timeout = '30s'; SET client_min_messages = warning";
         Self::open(AnyPoolOptions::new().max_connections(8).acquire_timeout(Duration::from_secs(5)), url, setup, true)
     }
@@ -235,9 +235,11 @@ impl Conn {
         Ok(self.bodies(statement).await?.pop())
     }
 
-    /// Starts a transaction that will write.
+    /// Starts a transaction that will write, unless one is open.
     pub async fn begin(&mut self) -> Result<()> {
-        self.in_transaction = true;
+        if std::mem::replace(&mut self.in_transaction, true) {
+            return Ok(());
+        }
         self.run(sql!(if self.postgres { "BEGIN" } else { "BEGIN IMMEDIATE" })).await.map(drop)
     }
 
@@ -286,14 +288,20 @@ impl Conn {
             self.in_transaction = true;
             self.run(whole).await?;
         } else {
-            if !self.in_transaction {
-                self.begin().await?;
-            }
+            self.begin().await?;
             batch.push(sql!("COMMIT"));
             self.run_all(batch).await?;
         }
         self.in_transaction = false;
         Ok(())
+    }
+
+    /// Runs `statements` and commits in one message, so that this process cannot stall between the two. They take no
+    /// values. Returns their first row.
+    pub async fn commit_with<T: Row>(&mut self, statements: &str) -> Result<Option<T>> {
+        let rows = sqlx::raw_sql(AssertSqlSafe(format!("{statements}; COMMIT"))).fetch_all(&mut *self.inner).await?;
+        self.in_transaction = false;
+        Ok(rows.first().map(T::from_row).transpose()?)
     }
 }
 

@@ -1,11 +1,13 @@
 //! Several servers on one PostgreSQL.
 
+use std::collections::BTreeSet;
+
 use muster_protocol::link::{Hello, ToDaemon};
 use muster_testkit::wait_until;
 use serde_json::json;
 
 use crate::daemon::{Daemon, hello};
-use crate::rig::{Rig, commands, each};
+use crate::rig::{REPO, Rig, Rival, commands, each};
 
 #[test]
 fn a_client_of_one_server_reaches_a_daemon_of_another() {
@@ -73,6 +75,89 @@ fn a_goal_steered_through_one_server_is_the_same_on_the_other() {
     daemon.finish(&first);
     daemon.work();
     assert_eq!(each(&far.settled(&goal)["subtasks"], "status"), ["completed", "skipped", "completed"]);
+}
+
+#[test]
+fn claims_skip_a_goal_that_is_locked_and_come_back_to_it() {
+    let mut rig = Rig::postgres();
+    let client = rig.start();
+    let inspector = Daemon::join(&client, "inspector", 0);
+    let (locked, free) = (client.create("First", commands(1)), client.create("Second", commands(1)));
+    let rival = Rival::locking(&rig, &format!("SELECT 1 FROM goal_run WHERE id = '{locked}' FOR UPDATE"));
+
+    let daemon = Daemon::join(&client, "d", 2);
+    let assignment = daemon.assigned();
+    assert_eq!(assignment.context.goal, free);
+    daemon.finish(&assignment);
+    assert_eq!(client.settled(&free)["status"], "completed");
+    assert_eq!(each(&client.get(&format!("/goals/{locked}/tasks")).ok(), "status"), ["queued"]);
+
+    // It dies, and so tells nobody.
+    drop((rival, inspector));
+    assert_eq!(daemon.assigned().context.goal, locked);
+}
+
+#[test]
+fn a_report_on_a_locked_goal_waits_unacknowledged_and_holds_up_nothing_else() {
+    let mut rig = Rig::postgres();
+    let client = rig.start();
+    let daemon = Daemon::join(&client, "d", 2);
+    let goals = [client.create("First", commands(1)), client.create("Second", commands(1))];
+    let tasks = [daemon.assigned(), daemon.assigned()];
+    let rival = Rival::locking(&rig, &format!("SELECT 1 FROM goal_run WHERE id = '{}' FOR UPDATE", goals[0]));
+
+    tasks.iter().for_each(|task| daemon.finish(task));
+    assert_eq!(daemon.next(), Some(ToDaemon::Reported { task: tasks[1].task.clone() }));
+    assert_eq!(goals.each_ref().map(|goal| client.goal(goal)["status"].clone()), ["running", "completed"]);
+    drop(rival);
+    assert_eq!(daemon.next(), Some(ToDaemon::Reported { task: tasks[0].task.clone() }));
+    assert_eq!(client.goal(&goals[0])["status"], "completed");
+}
+
+#[test]
+fn servers_that_write_at_once_lease_each_task_once_and_agree_on_every_event() {
+    let first = Rig::postgres();
+    let mut rigs = [first.peer(), first.peer(), first];
+    let clients = rigs.each_mut().map(Rig::start);
+    let streams = clients.each_ref().map(|client| client.socket("/events?after=0"));
+    clients.iter().enumerate().for_each(|(n, client)| Daemon::join(client, &format!("d{n}"), 3).work());
+    let goals = std::thread::scope(|scope| {
+        let makers =
+            clients.each_ref().map(|client| scope.spawn(|| [(); 4].map(|()| client.create("Same\0", commands(12)))));
+        makers.map(|maker| maker.join().unwrap()).concat()
+    });
+
+    let mut slugs = BTreeSet::new();
+    for goal in &goals {
+        let settled = clients[0].settled(goal);
+        assert_eq!(each(&clients[1].get(&format!("/goals/{goal}/tasks")).ok(), "status"), ["done"; 12]);
+        assert_eq!(clients[2].goal(goal)["subtasks"], settled["subtasks"]);
+        slugs.insert(settled["slug"].to_string());
+    }
+    assert_eq!(slugs.len(), goals.len());
+    let last = clients[0].create("Last", commands(1));
+    let [a, b, c] = streams.map(|mut stream| stream.until_completed(&last));
+    assert!(a == b && b == c);
+    assert_eq!(each(&json!(a), "seq"), (1..=a.len()).collect::<Vec<_>>());
+}
+
+#[test]
+fn of_claims_on_one_file_through_two_servers_only_one_holds() {
+    let mut one = Rig::postgres();
+    let mut two = one.peer();
+    let clients = &[one.start(), two.start()];
+    let _daemon = Daemon::join(&clients[0], "d", 1);
+    for file in 0..10 {
+        let mut statuses = std::thread::scope(|scope| {
+            let claim = |n: usize| {
+                let body = json!({"repo": REPO, "paths": [format!("f{file}")], "holder": format!("h{n}")});
+                clients[n].post("/claims", body).status
+            };
+            [0, 1].map(|n| scope.spawn(move || claim(n))).map(|claimant| claimant.join().unwrap())
+        });
+        statuses.sort_unstable();
+        assert_eq!(statuses, [201, 409]);
+    }
 }
 
 #[test]

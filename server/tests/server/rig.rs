@@ -8,6 +8,7 @@ use muster_protocol::MachineConfig;
 use muster_server::{Options, Server};
 use muster_testkit::{Api, DEADLINE, Postgres, Response};
 use serde_json::{Value, json};
+use sqlx::{AssertSqlSafe, Connection, PgConnection};
 use tokio::runtime::Runtime;
 use tokio_tungstenite::tungstenite::client::IntoClientRequest;
 use tokio_tungstenite::tungstenite::{self, Message, WebSocket};
@@ -72,6 +73,25 @@ impl Rig {
     pub fn stop(&mut self) {
         let (runtime, server) = self.running.take().unwrap();
         runtime.block_on(server.shutdown());
+    }
+}
+
+/// Stands for a server that has frozen in the middle of a turn. Dropping it cuts its connection.
+pub struct Rival {
+    _connection: PgConnection,
+    _runtime: Runtime,
+}
+
+impl Rival {
+    pub fn locking(rig: &Rig, query: &str) -> Self {
+        let runtime = Runtime::new().unwrap();
+        let connection = runtime.block_on(async {
+            let mut connection = PgConnection::connect(rig.config.server.database_url.as_ref().unwrap()).await.unwrap();
+            let locked = sqlx::raw_sql(AssertSqlSafe(format!("BEGIN; {query}"))).fetch_all(&mut connection).await;
+            assert_eq!(locked.unwrap().len(), 1);
+            connection
+        });
+        Self { _connection: connection, _runtime: runtime }
     }
 }
 

@@ -77,6 +77,13 @@ fn every_goal_finishes_once_whatever_is_killed() {
         muster.spawn(command.current_dir(repo.path()).env("MUSTER_URL", proxy.url()).env("MUSTER_TOKEN", &api.token))
     };
     let mut daemon = start_daemon();
+    // On PostgreSQL, a second server and its daemon work on the same goals throughout.
+    let _rival = postgres.as_ref().map(|postgres| {
+        let rival = crate::muster().with_env("MUSTER_DATABASE_URL", postgres.url());
+        rival.server();
+        rival.spawn(rival.command(&["daemon", "--slots", "2"]).current_dir(repo.path()));
+        rival
+    });
 
     let (mut goals, mut open) = (Vec::new(), Vec::<String>::new());
     for _ in 0..faults {

@@ -130,8 +130,8 @@ impl Fleet {
         self.machines.get(daemon).into_iter().flat_map(|machine| &machine.leases)
     }
 
-    pub fn has_free_slot(&self) -> bool {
-        self.free_here > 0
+    pub fn free_slots(&self) -> usize {
+        self.free_here
     }
 
     pub fn present(&self) -> impl Iterator<Item = &Machine> {

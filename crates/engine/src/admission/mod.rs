@@ -37,9 +37,42 @@ pub struct GoalFacts<'a> {
 /// Something for the engine to apply.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Decision {
-    Start { task: String, daemon: String, route: Option<Route> },
-    Waits { task: String, reason: String },
-    DayBudget { goal: String, reached: String },
+    Start {
+        task: String,
+        daemon: String,
+        route: Option<Route>,
+    },
+    Waits {
+        task: String,
+        reason: String,
+    },
+    DayBudget {
+        goal: String,
+        reached: String,
+    },
+    /// Always the last. Try for these locks, take in what other servers have changed, and place again.
+    Lock {
+        goals: Vec<String>,
+        limits: bool,
+    },
+}
+
+/// What this server may change while others work too. Each answer is `None` until it has tried for the lock, and
+/// false if another server has it.
+pub trait Reach {
+    fn goal(&self, id: &str) -> Option<bool>;
+    /// Claims on files, and the day's budget.
+    fn limits(&self) -> Option<bool>;
+}
+
+/// What came of a lane's first task.
+enum Step {
+    /// It was started or set aside.
+    Taken,
+    Stuck,
+    Unlocked {
+        limits: bool,
+    },
 }
 
 /// What the agent tasks that ended on one UTC day used.
@@ -162,7 +195,8 @@ impl Admission {
 
     /// Fills the free slots. The goal with the fewest tasks running goes first, then the one that has waited longest.
     /// A started task counts as leased from now on, so pass its state to [`Admission::set_task`] once it is applied.
-    pub fn place(&mut self, now: Millis) -> Vec<Decision> {
+    /// A goal that another server has locked is skipped.
+    pub fn place(&mut self, now: Millis, reach: &impl Reach) -> Vec<Decision> {
         let mut decisions = Vec::new();
         for task in self.claims.take_unblocked(now) {
             self.queue.unpark(&task);
@@ -172,40 +206,59 @@ impl Admission {
             Some(reason) => (Err(reason.clone()), None),
             None => fleet.routes(routing, wants, now),
         });
-        if !self.fleet.has_free_slot() {
+        if self.fleet.free_slots() == 0 {
             return decisions;
         }
-        let mut turns: BinaryHeap<_> = self.queue.open_lanes().map(Reverse).collect();
-        while let Some(Reverse((rank, lane))) = turns.pop().filter(|_| self.fleet.has_free_slot()) {
+        let mut turns: BinaryHeap<_> = self.queue.open_lanes(reach).map(Reverse).collect();
+        while let Some(Reverse((rank, lane))) = turns.pop().filter(|_| self.fleet.free_slots() > 0) {
             // A goal's rank in this lane is out of date once the goal has started a task from another.
-            if self.queue.rank(lane) != Some(rank) || self.advance(lane, now, &mut decisions) {
-                turns.extend(self.queue.rank(lane).map(|rank| Reverse((rank, lane))));
+            let is_current = self.queue.rank(lane, reach) == Some(rank);
+            match if is_current { self.advance(lane, now, reach, &mut decisions) } else { Step::Taken } {
+                Step::Taken => turns.extend(self.queue.rank(lane, reach).map(|rank| Reverse((rank, lane)))),
+                Step::Stuck => {}
+                Step::Unlocked { limits } => {
+                    let lanes = turns.into_iter().map(|Reverse((_, lane))| lane).chain([lane]);
+                    let fits = |&lane: &LaneId| {
+                        let head = self.queue.head(lane, reach);
+                        head.is_some_and(|head| self.fleet.fit(head.wants, head.routes, now).is_some())
+                    };
+                    let goals = self.queue.next_goals(lanes.filter(fits), self.fleet.free_slots(), reach);
+                    decisions.push(Decision::Lock { goals, limits });
+                    break;
+                }
             }
         }
         decisions
     }
 
-    /// Starts or sets aside the first task of a lane. False when no slot suits the lane.
-    fn advance(&mut self, lane: LaneId, now: Millis, decisions: &mut Vec<Decision>) -> bool {
-        let Some(head) = self.queue.head(lane) else { return false };
-        let Some((daemon, route)) = self.fleet.fit(head.wants, head.routes, now) else { return false };
+    fn advance(&mut self, lane: LaneId, now: Millis, reach: &impl Reach, decisions: &mut Vec<Decision>) -> Step {
+        let Some(head) = self.queue.head(lane, reach) else { return Step::Stuck };
+        let Some((daemon, route)) = self.fleet.fit(head.wants, head.routes, now) else { return Step::Stuck };
+        let is_budgeted =
+            route.is_some() && head.day_budget_waived_until <= now && self.day_budget != Budget::default();
+        let limits = if is_budgeted || !head.claim.is_empty() { reach.limits() } else { Some(true) };
+        match (reach.goal(head.goal), limits) {
+            (_, Some(false)) => return Step::Stuck,
+            (None, _) | (_, None) => return Step::Unlocked { limits: limits.is_none() },
+            _ => {}
+        }
         let (task, goal, claim) = (head.task.to_owned(), head.goal.to_owned(), head.claim.to_vec());
-        if route.is_some() && head.day_budget_waived_until <= now {
+        if is_budgeted {
             let spent = self.spent_on(now / DAY);
             if let Some(reached) = self.day_budget.reached(&spent.usage, spent.tasks + self.agents_running) {
                 self.queue.pause(&goal, true);
                 decisions.push(Decision::DayBudget { goal, reached });
-                return true;
+                return Step::Taken;
             }
         }
         if let Some(reason) = self.claims.block(&head.wants.project, &goal, &task, &claim) {
             self.queue.park(&task, reason, decisions);
-            return true;
+            return Step::Taken;
         }
         self.queue.remove(&task);
         self.lease(&task, &goal, &daemon, route.as_ref(), &claim);
         decisions.push(Decision::Start { task, daemon, route });
-        true
+        Step::Taken
     }
 
     fn spent_on(&self, day: i64) -> Spent {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use muster_protocol::{Demand, Millis, Route, Task};
 
-use super::{Decision, GoalFacts};
+use super::{Decision, GoalFacts, Reach};
 
 /// What a task is told once the thing that it waited for has come.
 const FREE_SLOT: &str = "a free slot";
@@ -243,18 +243,29 @@ impl Queue {
     }
 
     /// The lanes that wait for nothing but a slot.
-    pub fn open_lanes(&self) -> impl Iterator<Item = (Rank, LaneId)> {
-        self.lanes.keys().filter_map(|id| Some((self.rank(*id)?, *id)))
+    pub fn open_lanes(&self, reach: &impl Reach) -> impl Iterator<Item = (Rank, LaneId)> {
+        self.lanes.keys().filter_map(|id| Some((self.rank(*id, reach)?, *id)))
     }
 
-    pub fn rank(&self, id: LaneId) -> Option<Rank> {
-        let (leased, last_start, goal) = self.lanes.get(&id).filter(|lane| lane.routes.is_ok())?.goals.first()?;
+    pub fn rank(&self, id: LaneId, reach: &impl Reach) -> Option<Rank> {
+        let (leased, last_start, goal) = self.lanes.get(&id).filter(|lane| lane.routes.is_ok())?.first(reach)?;
         Some((*leased, *last_start, *self.goals.get(goal)?.lanes.get(&id)?.first_key_value()?.0))
     }
 
-    pub fn head(&self, id: LaneId) -> Option<Head<'_>> {
+    /// The goals to lock so as to fill `slots` from these lanes. Each goal that was skipped adds one, so that a long
+    /// run of them takes few tries.
+    pub fn next_goals(&self, lanes: impl Iterator<Item = LaneId>, slots: usize, reach: &impl Reach) -> Vec<String> {
+        let (mut next, mut count) = (BTreeSet::new(), slots);
+        for lane in lanes.filter_map(|id| self.lanes.get(&id)) {
+            count += lane.goals.iter().take_while(|(.., goal)| reach.goal(goal) == Some(false)).count();
+            next.extend(lane.goals.iter().filter(|(.., goal)| reach.goal(goal).is_none()).take(count));
+        }
+        next.into_iter().take(count).map(|(.., goal)| goal.clone()).collect()
+    }
+
+    pub fn head(&self, id: LaneId, reach: &impl Reach) -> Option<Head<'_>> {
         let lane = self.lanes.get(&id)?;
-        let (.., goal_id) = lane.goals.first()?;
+        let (.., goal_id) = lane.first(reach)?;
         let goal = self.goals.get(goal_id)?;
         let task = goal.lanes.get(&id)?.values().next()?;
         Some(Head {
@@ -270,6 +281,13 @@ impl Queue {
     fn next_number(&mut self) -> u64 {
         self.counter += 1;
         self.counter
+    }
+}
+
+impl Lane {
+    /// The first goal that no other server has locked.
+    fn first(&self, reach: &impl Reach) -> Option<&(u32, u64, String)> {
+        self.goals.iter().find(|(.., goal)| reach.goal(goal) != Some(false))
     }
 }
 

@@ -5,6 +5,30 @@ use super::*;
 
 const NOW: Millis = 1_800_000_000_000;
 
+/// The only server.
+struct Alone;
+
+impl Reach for Alone {
+    fn goal(&self, _: &str) -> Option<bool> {
+        Some(true)
+    }
+
+    fn limits(&self) -> Option<bool> {
+        Some(true)
+    }
+}
+
+/// The locks that one of several servers has tried for, by goal or as `limits`.
+impl<const N: usize> Reach for [(&str, bool); N] {
+    fn goal(&self, id: &str) -> Option<bool> {
+        self.iter().find(|(name, _)| *name == id).map(|(_, held)| *held)
+    }
+
+    fn limits(&self) -> Option<bool> {
+        self.goal("limits")
+    }
+}
+
 fn runtime(kind: RuntimeKind) -> RuntimeInfo {
     RuntimeInfo {
         name: kind.to_string(),
@@ -86,9 +110,10 @@ impl Admission {
             Decision::Start { task, daemon, route: None } => format!("{task} on {daemon}"),
             Decision::Start { task, route: Some(route), .. } => format!("{task} by {}", route.runtime),
             Decision::Waits { task, reason } => format!("{task} waits for {reason}"),
+            Decision::Lock { .. } => panic!("the only server holds every lock"),
             Decision::DayBudget { goal, reached } => format!("{goal} reached {reached}"),
         };
-        self.place(now).into_iter().map(words).collect()
+        self.place(now, &Alone).into_iter().map(words).collect()
     }
 }
 
@@ -244,7 +269,7 @@ fn ten_thousand_tasks_each_start_once_on_a_thousand_daemons() {
     let mut running = std::collections::VecDeque::new();
     let mut started = std::collections::HashSet::new();
     loop {
-        for decision in admission.place(NOW) {
+        for decision in admission.place(NOW, &Alone) {
             let Decision::Start { task, daemon, .. } = decision else { panic!("{decision:?}") };
             assert_eq!(admission.leases_of(&daemon).count(), 1);
             assert!(started.insert(task.clone()));
@@ -254,4 +279,18 @@ fn ten_thousand_tasks_each_start_once_on_a_thousand_daemons() {
         admission.finish(&task);
     }
     assert_eq!((started.len(), admission.queued(), admission.leased()), (10_000, 0, 0));
+}
+
+#[test]
+fn only_locked_goals_start_and_those_of_another_server_are_skipped() {
+    let mut admission = with(&offer(1));
+    for (goal, demand) in [("a", Demand::default()), ("b", claiming("src")), ("c", Demand::default())] {
+        admission.add(&[&format!("{goal}-1")], &demand);
+    }
+    let lock = |goals: &[&str], limits| [Decision::Lock { goals: goals.iter().map(|&id| id.into()).collect(), limits }];
+    assert_eq!(admission.place(NOW, &[]), lock(&["a"], false));
+    assert_eq!(admission.place(NOW, &[("a", false)]), lock(&["b", "c"], true));
+    assert_eq!(admission.place(NOW, &[("a", false), ("b", true), ("c", true), ("limits", false)]), []);
+    let started = admission.place(NOW, &[("a", false), ("b", true), ("c", true), ("limits", true)]);
+    assert_eq!(started, [Decision::Start { task: "b-1".into(), daemon: "d".into(), route: None }]);
 }
