@@ -96,13 +96,16 @@ pub async fn daemons(json: bool) -> anyhow::Result<ExitCode> {
 }
 
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  muster drain build-box --wait")]
+#[command(after_help = "Examples:\n  muster drain build-box --wait\n  muster drain build-box --undo")]
 pub struct Drain {
     /// The daemon's name or id, from `muster daemons`
     daemon: String,
     /// Return only when its tasks have ended
     #[arg(long, short)]
     wait: bool,
+    /// Give it work again
+    #[arg(long, conflicts_with = "wait")]
+    undo: bool,
 }
 
 pub async fn drain(args: Drain, json: bool) -> anyhow::Result<ExitCode> {
@@ -119,6 +122,10 @@ pub async fn drain(args: Drain, json: bool) -> anyhow::Result<ExitCode> {
             ))),
         }
     };
+    if args.undo {
+        client.delete(&["daemons", &find().await?.id, "drain"]).send::<()>().await?;
+        return ui::result(json, &find().await?, |daemon| format!("{} takes tasks again.", daemon.name));
+    }
     let seq = client.get(&["info"]).send::<muster_protocol::api::Info>().await?.seq.to_string();
     client.post(&["daemons", &find().await?.id, "drain"], &()).send::<()>().await?;
     let mut daemon = find().await?;

@@ -220,6 +220,7 @@ fn a_daemon_joins_with_a_code_and_a_viewer_can_only_look() {
     wait_until("the daemon connects", || muster.json(&["daemons"])[0]["connected"] == true);
     let goal = muster.run_plan(&repo, GREETING).success().json();
     assert_eq!(muster.json(&["drain", "box", "--wait"])["draining"], true);
+    assert_eq!(muster.json(&["drain", "box", "--undo"])["draining"], false);
 
     let token = muster.run(&["token", "create", "ci", "--access", "viewer"]).success().stdout;
     let viewer = crate::muster().with_env("MUSTER_URL", &url).with_env("MUSTER_TOKEN", token);
