@@ -35,6 +35,8 @@ pub fn plan(goal: &Goal) -> String {
         };
         let flag = |is_set: bool, words: &str| if is_set { words.to_owned() } else { String::new() };
         let facts = joined([
+            // A follow-up's plan also lists the work that it builds on.
+            flag(state.status != SubtaskStatus::Pending, &format!("already {}", state.status)),
             flag(plan.is_verifier(), "verifies"),
             plan.role.clone().or_else(|| state.role.clone()).unwrap_or_default(),
             plan.runtime.clone().unwrap_or_else(|| labelled("race of", &plan.candidates)),

@@ -337,3 +337,14 @@ fn guards_send_work_back_or_ask_and_a_person_can_waive_them() {
     let replayed = rig.follow(&["guards"], 0);
     assert_eq!((&replayed["commits"], &replayed["stopped"][0]["subject"]), (&json!(2), &json!("Begin a")));
 }
+
+#[test]
+fn a_follow_ups_plan_says_which_work_is_already_done() {
+    let rig = Rig::new("");
+    let bye = json!({ "key": "bye", "spec": "Write the farewell.", "output": "text" });
+    rig.model.when("The follow-up to plan").then([Step::json(json!({ "subtasks": [bye] }))]);
+    rig.all_goes_well();
+    let goal = rig.plan(PAIR, &[], 0);
+    let shown = rig.muster.run(&["follow-up", id(&goal), "Say goodbye too", "--wait"]).exits(3).stdout;
+    assert!(shown.contains("Write the farewell.") && shown.matches("already completed").count() == 2, "{shown}");
+}
