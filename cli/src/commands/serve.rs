@@ -75,9 +75,9 @@ pub async fn up(args: Up, json: bool) -> anyhow::Result<ExitCode> {
         if args.background {
             say!("ready");
         } else {
-            let link = announce(&server, &args.logging, json).await?;
+            announce(&server, &args.logging, json).await?;
             if !args.no_open && console::user_attended_stderr() {
-                running::open_browser(&server.login_link().await.unwrap_or(link));
+                running::open_browser(&server.login_link().await?);
             }
         }
         if args.example {
@@ -242,15 +242,17 @@ fn prepare(home: &Home, logging: &Logging) -> anyhow::Result<(MachineConfig, Can
     Ok((config, stop))
 }
 
-async fn announce(server: &Server, logging: &Logging, json: bool) -> anyhow::Result<String> {
-    let link = server.login_link().await?;
+async fn announce(server: &Server, logging: &Logging, json: bool) -> anyhow::Result<()> {
     if json {
-        ui::json(&json!({ "url": server.url(), "dashboard": link, "pid": std::process::id() }));
+        ui::json(&json!({ "url": server.url(), "dashboard": server.login_link().await?, "pid": std::process::id() }));
     } else if logging.is_json() {
         tracing::info!(url = %server.url(), "listening");
-    } else {
-        say!("Muster is running. The dashboard is at {}", ui::command(&link));
+    } else if console::user_attended() {
+        say!("Muster is running. The dashboard is at {}", ui::command(server.login_link().await?));
         note!("{}", ui::dim("That link works once; `muster open` makes another. Ctrl-C stops Muster."));
+    } else {
+        // A link would make an admin of whoever reads the log.
+        say!("Muster is running at {}. For a link that logs you in to its dashboard, run `muster open`.", server.url());
     }
-    Ok(link)
+    Ok(())
 }
