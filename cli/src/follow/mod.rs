@@ -1,10 +1,12 @@
-//! Follows a goal to its end: a live tree and questions on a terminal, and silence in a pipe.
+//! Follows a goal to its end: a live tree and questions on a terminal, and in a pipe only what needs a person.
 
 mod ask;
 mod watch;
 
 use std::collections::HashSet;
+use std::convert::Infallible;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use muster_protocol::{Goal, GoalStatus};
 use tokio::signal::unix::{SignalKind, signal};
@@ -28,7 +30,10 @@ pub async fn to_end(client: &Client, goal: Goal, json: bool) -> anyhow::Result<E
         match Prompt::open() {
             Some(prompt) => attend(client, goal, prompt, &mut told).await,
             None if goal.is_settled() => Ok(Some(goal)),
-            None => Ok(Some(client.settled(&id).await?)),
+            None => tokio::select! {
+                goal = client.settled(&id) => Ok(Some(goal?)),
+                never = tell_needs(client, goal, &mut told) => match never {},
+            },
         }
     };
     let ended = tokio::select! {
@@ -69,6 +74,19 @@ impl Told {
         for notice in goal.notices.iter().filter(|notice| self.notices.insert((*notice).clone())) {
             ui::write_message(&ui::goal::notice(notice));
         }
+    }
+}
+
+/// Says what waits for a person while other work goes on. It looks now and then, which costs a busy goal less than
+/// following its events would.
+async fn tell_needs(client: &Client, mut goal: Goal, told: &mut Told) -> Infallible {
+    loop {
+        for need in goal.needs.iter().filter(|need| told.needs.insert(need.id.clone())) {
+            note!("{}Settle it with {}.", ui::goal::need(need), command(ui::goal::settle(need)));
+        }
+        tokio::time::sleep(Duration::from_secs(2)).await;
+        // A server that stays away is reported by the wait for the goal's end.
+        goal = client.goal(&goal.head.id).await.unwrap_or(goal);
     }
 }
 
