@@ -106,8 +106,11 @@ fn red_run(base: Option<&Check>) -> Option<&GateRun> {
 
 fn is_accounted_for(run: &GateRun, base: Option<&Check>) -> bool {
     red_run(base).is_some_and(|base| {
+        // Mocha's exit code is the number of its failures.
+        let counts = |run: &GateRun| run.exit_code == run.failures.len().try_into().ok();
+        let ends_alike = run.exit_code == base.exit_code || counts(run) && counts(base);
         // A run that names no failure, where the base named some, did not get as far as the tests.
-        let is_alike = run.exit_code == base.exit_code && run.failures.is_empty() == base.failures.is_empty();
+        let is_alike = ends_alike && run.failures.is_empty() == base.failures.is_empty();
         is_alike && new_failures(&base.failures, &run.failures).is_empty()
     })
 }

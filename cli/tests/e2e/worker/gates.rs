@@ -165,3 +165,14 @@ fn gates_that_share_a_copied_env_file_run_one_at_a_time() {
     assert!(goal["notices"].to_string().contains("one at a time"), "{goal:#}");
     list(&goal["subtasks"]).iter().for_each(|subtask| assert_eq!(gates(&subtask["checks"]), ["test pass run"]));
 }
+
+#[test]
+fn mending_one_of_two_failures_is_not_rejected_by_a_runner_whose_exit_code_counts_them() {
+    let muster = machine();
+    let counting = RUNNER.replace("red=1", "red=$((red+1))");
+    let files = [("check.sh", counting.as_str()), ("tests/a.sh", "false"), ("tests/b.sh", "[ -e value ]")];
+    let repo = project(&muster, "test = 'sh check.sh'", &files);
+    muster.up();
+    let goal = run(&muster, &repo, json!([{"key": "a", "run": "echo > value"}]));
+    assert_eq!(gates(&tasks(&muster, &goal, "a")[0]["checks"]), ["test already_red run"]);
+}
