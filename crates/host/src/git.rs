@@ -13,6 +13,9 @@ use tokio::io::AsyncWriteExt;
 /// The oldest git that can merge without a working tree, taking attributes from a commit.
 const MINIMUM_VERSION: (u32, u32) = (2, 43);
 
+/// Git's own limit for keeping what it fetches as a pack.
+const MANY_FILES: usize = 100;
+
 /// Looked up once: a task runs several git commands, and each would otherwise try every folder of `PATH`.
 static PROGRAM: LazyLock<PathBuf> = LazyLock::new(|| which::which("git").unwrap_or_else(|_| "git".into()));
 
@@ -96,22 +99,29 @@ pub struct Git {
     folder: PathBuf,
     git_dir: Option<PathBuf>,
     index: Option<PathBuf>,
+    packs: bool,
 }
 
 impl Git {
     /// Runs in `folder` and lets git find the repository. Only for folders that no agent can write.
     pub fn new(folder: impl Into<PathBuf>) -> Self {
-        Self { folder: folder.into(), git_dir: None, index: None }
+        Self { folder: folder.into(), git_dir: None, index: None, packs: false }
     }
 
     /// Runs in `work_tree` with this git folder, whatever the `.git` there says.
     pub fn pinned(git_dir: impl Into<PathBuf>, work_tree: impl Into<PathBuf>) -> Self {
-        Self { folder: work_tree.into(), git_dir: Some(git_dir.into()), index: None }
+        Self { folder: work_tree.into(), git_dir: Some(git_dir.into()), index: None, packs: false }
     }
 
     /// Uses the index file at `path`, and leaves the checkout's own alone.
     pub fn with_index(self, path: PathBuf) -> Self {
         Self { index: Some(path), ..self }
+    }
+
+    /// For adding `files` files to the index. Each loose object costs a file and a sync, so many go into one pack,
+    /// which git does with what it takes for big files. Those that it has to convert first stay loose.
+    pub fn adding(self, files: usize) -> Self {
+        Self { packs: files >= MANY_FILES, ..self }
     }
 
     /// Opens the repository for reading.
@@ -151,6 +161,9 @@ impl Git {
         }
         command.envs(self.index.iter().map(|index| ("GIT_INDEX_FILE", index)));
         command.args(SETTINGS.iter().flat_map(|setting| ["-c", setting]));
+        if self.packs {
+            command.args(["-c", "core.bigFileThreshold=1"]);
+        }
         if ["commit", "commit-tree", "merge", "rebase", "cherry-pick", "pull", "tag", "var"].contains(&name.as_str()) {
             command.args(self.missing_identity().iter().flat_map(|setting| ["-c", setting]));
         }

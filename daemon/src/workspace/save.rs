@@ -55,7 +55,7 @@ impl Saving<'_> {
         restore_access(&tree.path, &written);
         drop_untouched(repo, tree, &mut written)?;
         if !written.is_empty() {
-            let add = git.command(["update-index", "--add", "--replace", "-z", "--stdin"]);
+            let add = tree.git().adding(written.len()).command(["update-index", "--add", "--replace", "-z", "--stdin"]);
             add.input(nul_separated(&written)).text_blocking()?;
         }
         for link in &moved_links {

@@ -137,3 +137,13 @@ async fn a_worktree_whose_save_failed_stays_and_leaves_the_pool() {
     let recovered = workspaces(&f.home, &PoolConfig::default()).recover().await.unwrap();
     assert_eq!(f.repo.show(recovered[0].commit.as_ref().unwrap(), "work.bin"), "precious\n");
 }
+
+#[tokio::test]
+async fn many_files_are_saved_as_one_pack_and_still_converted() {
+    let f = Fixture::new(&[(".gitattributes", "*.bat text\n")]).await;
+    let commit = f.work(&f.base, "for n in $(seq 200); do echo $n > f$n; done; printf 'a\\r\\n' > run.bat").await;
+    assert_eq!((f.repo.show(&commit, "f200"), f.repo.show(&commit, "run.bat")), ("200\n".into(), "a\n".into()));
+    let objects = f.repo.git(&["count-objects", "-v"]);
+    assert!(objects.contains("in-pack: 200\npacks: 1\n"), "{objects}");
+    f.repo.git(&["fsck", "--strict"]);
+}
