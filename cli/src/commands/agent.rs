@@ -171,9 +171,8 @@ fn workspace(machine: &MachineConfig, home: &Home) -> anyhow::Result<Workspace> 
     if machine.sandbox == Switch::Off {
         return Ok(workspace.sandbox(None));
     }
-    let caches = ToolCaches::prepare(home.folder("agent-caches")?)?;
-    let mut policy =
-        machine.sandbox_write.iter().fold(caches.allow(Policy::default(), workspace.root()), Policy::write);
+    let caches = ToolCaches::prepare(home.folder("agent-caches")?, workspace.root())?;
+    let mut policy = machine.sandbox_write.iter().fold(caches.allow(Policy::default()), Policy::write);
     // In a subfolder or a linked worktree, git's files lie outside.
     if let Ok(repository) = muster_host::git::Git::new(workspace.root()).open() {
         policy = policy.read(repository.commondir());

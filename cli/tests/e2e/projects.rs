@@ -153,3 +153,30 @@ fn a_setup_that_cannot_run_stops_the_goal_with_the_lines_to_add() {
     assert!(said.contains("sandbox_read") && said.contains(r#"copy = [\".env\"]"#), "{goal:#}");
     assert!(model.requests().is_empty());
 }
+
+/// Reads `~/.npmrc` as Yarn 1 does, and so stops if it may not.
+const YARN: &str = "require('fs').readFile(`${process.env.HOME}/.npmrc`, 'utf8', (error, text) => {
+  if (error) throw error;
+  console.log(text, process.env.NODE_OPTIONS);
+});";
+
+#[test]
+fn yarn_gets_the_tokens_for_installs_and_a_publishing_token_stays_behind() {
+    let muster = crate::muster();
+    muster.write("home/.npmrc", "//publish.test/:_authToken=publishes\n//npm.acme.test/:_authToken=installs\n");
+    muster.up();
+    let repo = Repo::with_files(&[
+        (".muster.toml", "env = { NODE_OPTIONS = '--no-warnings' }"),
+        (".npmrc", "@acme:registry=https://npm.acme.test/\n"),
+        ("web/yarn.lock", ""),
+        ("yarn.js", YARN),
+    ]);
+    let plan = json!({"subtasks": [{"key": "a", "run": "node yarn.js > seen && ! cat ~/.npmrc"}]});
+    let goal = muster.run_plan(&repo, &plan.to_string()).success().json();
+    let seen = repo.show(goal["branch"].as_str().expect("a branch"), "seen");
+    assert_eq!(
+        ["installs", "--no-warnings", "publishes"].map(|word| seen.contains(word)),
+        [true, true, false],
+        "{seen}"
+    );
+}

@@ -28,12 +28,17 @@ impl Place {
         let MachineConfig { sandbox, sandbox_read, sandbox_write, .. } = &task.worker.config;
         let mut env = caches.env(folder);
         env.insert("TMPDIR".into(), text(&task.slot.temp));
+        let preload = env.remove("NODE_OPTIONS");
         env.extend(variables(task));
+        if let Some(preload) = preload {
+            env.entry("NODE_OPTIONS".into()).and_modify(|own| *own = format!("{own} {preload}")).or_insert(preload);
+        }
 
-        let mut policy = caches.allow(Policy::default(), folder).hide(task.worker.home.root());
+        let mut policy = Policy::default().hide(task.worker.home.root());
         policy = policy.write(folder).write(&task.slot.temp).read(&task.slot.material);
         policy.read.extend(sandbox_read.iter().map(PathBuf::from));
         policy.write.extend(sandbox_write.iter().map(PathBuf::from));
+        policy = caches.allow(policy);
         if let Some(path) = env.get("PATH") {
             policy.search_path.clone_from(path);
         }

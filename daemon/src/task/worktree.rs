@@ -51,7 +51,9 @@ impl Task {
         self.slot.renew_ports()?;
         let caches =
             self.worker.home.root().join("slots/caches").join(&crate::blobs::digest(&self.context.project)[..16]);
-        let place = Arc::new(Place::new(self, &self.slot.scratch, &ToolCaches::prepare(caches)?));
+        // A task with no worktree may run on a machine that has no checkout.
+        let checkout = self.worker.checkout(&self.context).unwrap_or_else(|_| self.slot.scratch.clone());
+        let place = Arc::new(Place::new(self, &self.slot.scratch, &ToolCaches::prepare(caches, &checkout)?));
         self.slot.kept = Some((self.context.clone(), place.clone()));
         Ok(place)
     }

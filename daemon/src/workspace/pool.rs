@@ -251,7 +251,7 @@ impl Pool {
         if let Some((caches, _)) = known.get(&folder).filter(|(_, at)| age(*at) < CACHE_SETTINGS_LIFE) {
             return Ok(caches.clone());
         }
-        let caches = Arc::new(ToolCaches::prepare(&folder)?);
+        let caches = Arc::new(ToolCaches::prepare(&folder, &repo.top)?);
         known.insert(folder, (caches.clone(), SystemTime::now()));
         Ok(caches)
     }

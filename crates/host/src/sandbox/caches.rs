@@ -4,10 +4,13 @@ use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::Policy;
 use super::readable::person_home;
+use super::{Policy, npmrc};
 use crate::disk;
 use crate::env::Env;
+
+const NPMRC: &str = "npmrc";
+const YARN_PRELOAD: &str = "yarn.cjs";
 
 /// Each variable, and its folder under `shared`.
 const FOLDERS: [(&str, &str); 18] = [
@@ -37,13 +40,15 @@ const FOLDERS: [(&str, &str); 18] = [
 pub struct ToolCaches {
     root: PathBuf,
     env: Env,
+    /// The person's `.npmrc` holds a token that its copy does not.
+    withholds_token: bool,
 }
 
 impl ToolCaches {
-    /// Creates the caches under `root`, and gives them the person's registry settings.
-    pub fn prepare(root: impl Into<PathBuf>) -> io::Result<Self> {
+    /// Creates the caches under `root`, and gives them the person's registry settings for the project in `checkout`.
+    pub fn prepare(root: impl Into<PathBuf>, checkout: &Path) -> io::Result<Self> {
         let root = root.into();
-        let (cargo, shared, npmrc) = (root.join("cargo"), root.join("shared"), root.join("npmrc"));
+        let (cargo, shared) = (root.join("cargo"), root.join("shared"));
         fs::create_dir_all(&cargo)?;
         fs::create_dir_all(&shared)?;
 
@@ -54,12 +59,18 @@ impl ToolCaches {
         let cargo_config = cargo_config.into_iter().find(|text| !text.is_empty()).unwrap_or_default();
         keep(&cargo.join("config.toml"), &registry_tables(&cargo_config))?;
         keep(&cargo.join("credentials.toml"), &private_registry_tokens(&read(person_cargo.join("credentials.toml"))))?;
-        keep(&npmrc, &without_unused_tokens(&read(home.join(".npmrc"))))?;
+        let own_npmrc = read(home.join(".npmrc"));
+        let kept_npmrc = npmrc::for_installs(&own_npmrc, &read(checkout.join(".npmrc")));
+        keep(&root.join(NPMRC), &kept_npmrc)?;
+        let withholds_token = npmrc::withholds(&own_npmrc, &kept_npmrc);
+        if withholds_token {
+            keep(&root.join(YARN_PRELOAD), include_str!("yarn.cjs"))?;
+        }
 
         let text = |path: PathBuf| path.to_string_lossy().into_owned();
         let mut env: Env = FOLDERS.iter().map(|(name, folder)| ((*name).into(), text(shared.join(folder)))).collect();
         env.insert("CARGO_HOME".into(), text(cargo));
-        env.insert("NPM_CONFIG_USERCONFIG".into(), text(npmrc));
+        env.insert("NPM_CONFIG_USERCONFIG".into(), text(root.join(NPMRC)));
         env.insert("POETRY_VIRTUALENVS_IN_PROJECT".into(), "true".into());
         // With no terminal to ask on, pnpm would refuse to replace a `node_modules` that has gone stale.
         env.insert("pnpm_config_confirm_modules_purge".into(), "false".into());
@@ -73,7 +84,7 @@ impl ToolCaches {
         if browsers.exists() {
             env.insert("PLAYWRIGHT_BROWSERS_PATH".into(), text(browsers));
         }
-        Ok(Self { root, env })
+        Ok(Self { root, env, withholds_token })
     }
 
     /// The variables that point tools at the caches, for work in `worktree`.
@@ -83,6 +94,10 @@ impl ToolCaches {
         if ["pnpm-lock.yaml", "pnpm-workspace.yaml"].iter().any(|file| worktree.join(file).exists()) {
             let settings = self.env.iter().filter_map(|(name, value)| Some((name.strip_prefix("pnpm_")?, value)));
             env.extend(settings.map(|(name, value)| (format!("npm_{name}"), value.clone())));
+        }
+        if self.withholds_token && uses_yarn(worktree) {
+            let path = self.root.join(YARN_PRELOAD).to_string_lossy().replace('\\', r"\\").replace('"', r#"\""#);
+            env.insert("NODE_OPTIONS".into(), format!("--require \"{path}\""));
         }
         // To compare an LFS file, git stores it, and the repository's own store is read-only.
         let attributes = worktree.join(".gitattributes");
@@ -105,16 +120,27 @@ impl ToolCaches {
         env
     }
 
-    /// `policy`, with the caches allowed for work in `worktree`.
-    pub fn allow(&self, mut policy: Policy, worktree: &Path) -> Policy {
-        // Yarn 1 opens the person's own file whatever it is told, and stops if it cannot.
-        if worktree.join("yarn.lock").exists() && !worktree.join(".yarnrc.yml").exists() {
-            let is_harmless = |file: &PathBuf| fs::read_to_string(file).is_ok_and(|text| !has_unused_tokens(&text));
-            policy.read.extend(person_home().map(|home| home.join(".npmrc")).filter(is_harmless));
+    /// `policy`, with the caches allowed. The person's `.npmrc` is hidden if it holds more than installs need, unless
+    /// `policy` names it.
+    pub fn allow(&self, mut policy: Policy) -> Policy {
+        let own = person_home().map(|home| home.join(".npmrc"));
+        let own = own.filter(|own| own.exists() && !policy.read.contains(own));
+        if self.withholds_token {
+            policy.hidden.extend(own);
+            policy.read.push(self.root.join(YARN_PRELOAD));
+        } else {
+            // Yarn 1 opens it whatever it is told, and stops if it cannot.
+            policy.read.extend(own);
         }
         policy.write.extend(["cargo", "shared"].map(|folder| self.root.join(folder)));
-        policy.read(self.root.join("npmrc"))
+        policy.read(self.root.join(NPMRC))
     }
+}
+
+/// At the top of the project, or in a folder there.
+fn uses_yarn(worktree: &Path) -> bool {
+    let folders = worktree.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
+    folders.chain([worktree.into()]).any(|folder| folder.join("yarn.lock").exists())
 }
 
 /// Replaces the file and never writes through it: confined code may have left a link in its place.
@@ -146,33 +172,12 @@ fn private_registry_tokens(credentials: &str) -> String {
     only_tables(credentials, &["registries"]).to_string()
 }
 
-/// Keeps a token only if the file also sends installs to its host; any other is there for publishing.
-fn without_unused_tokens(npmrc: &str) -> String {
-    let is_registry = |line: &&str| line.split_once('=').is_some_and(|(name, _)| name.trim().ends_with("registry"));
-    let in_use = |host: &str| npmrc.lines().filter(is_registry).any(|line| line.contains(&format!("//{host}")));
-    let wanted =
-        |line: &&str| line.trim().strip_prefix("//").and_then(|rest| rest.split('/').next()).is_none_or(in_use);
-    npmrc.lines().filter(wanted).flat_map(|line| [line, "\n"]).collect()
-}
-
-fn has_unused_tokens(npmrc: &str) -> bool {
-    without_unused_tokens(npmrc).lines().count() < npmrc.lines().count()
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
 
     #[test]
     fn registry_settings_are_carried_over_and_publishing_tokens_are_not() {
-        let npmrc =
-            "@acme:registry=https://npm.acme.test/\r\n//npm.acme.test/:_authToken=a\r\n//public.test/:_authToken=b";
-        assert_eq!(
-            without_unused_tokens(npmrc),
-            "@acme:registry=https://npm.acme.test/\n//npm.acme.test/:_authToken=a\n"
-        );
-        assert!(has_unused_tokens(npmrc) && !has_unused_tokens(&without_unused_tokens(npmrc)));
-
         let config = registry_tables("[build]\ntarget-dir = '/shared'\n[source.crates-io]\nreplace-with = 'mirror'\n");
         assert!(config.contains("mirror") && !config.contains("target-dir"), "{config}");
 

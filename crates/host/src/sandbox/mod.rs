@@ -3,6 +3,7 @@
 mod caches;
 #[cfg(target_os = "linux")]
 mod landlock;
+mod npmrc;
 mod readable;
 #[cfg(any(target_os = "macos", test))]
 mod seatbelt;

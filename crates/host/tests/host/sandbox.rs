@@ -83,7 +83,7 @@ fn cargo_never_shares_a_target_folder_and_settings_are_not_written_through_links
     fs::write(root.join("precious"), "mine").unwrap();
     std::os::unix::fs::symlink(root.join("precious"), root.join("caches/cargo/config.toml")).unwrap();
 
-    let env = ToolCaches::prepare(root.join("caches")).unwrap().env(&root.join("worktree"));
+    let env = ToolCaches::prepare(root.join("caches"), root).unwrap().env(&root.join("worktree"));
     assert_eq!(Path::new(&env["CARGO_TARGET_DIR"]), root.join("worktree/target"));
     assert!(Path::new(&env["CARGO_HOME"]).starts_with(root.join("caches")));
     assert_eq!(fs::read_to_string(root.join("precious")).unwrap(), "mine");
