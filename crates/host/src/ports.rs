@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::io;
-use std::net::{Ipv4Addr, TcpListener};
+use std::net::{IpAddr, Ipv4Addr, TcpListener};
 use std::sync::{Mutex, PoisonError};
 
 static RESERVED: Mutex<BTreeSet<u16>> = Mutex::new(BTreeSet::new());
@@ -39,4 +39,9 @@ impl Drop for Ports {
     fn drop(&mut self) {
         RESERVED.lock().unwrap_or_else(PoisonError::into_inner).retain(|port| !self.0.contains(port));
     }
+}
+
+/// Whether something listens on this address.
+pub fn is_taken(address: impl Into<IpAddr>, port: u16) -> bool {
+    TcpListener::bind((address.into(), port)).is_err_and(|error| error.kind() == io::ErrorKind::AddrInUse)
 }

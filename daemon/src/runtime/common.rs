@@ -18,6 +18,10 @@ pub(super) fn cli_home(env: &Env, variable: &str, default: &str) -> PathBuf {
 pub(super) fn hide_logins(runtime: &Runtime, mut policy: Policy) -> Policy {
     for env in [&Env::new(), &runtime.config.env] {
         policy.hidden.extend([claude::home(env).join(".credentials.json"), codex::home(env).join("auth.json")]);
+        // The key of a Console login is kept with Claude Code's state, of which it makes copies.
+        policy
+            .hidden
+            .extend([cli_home(env, "CLAUDE_CONFIG_DIR", "").join(".claude.json"), claude::home(env).join("backups")]);
     }
     policy.hidden.sort();
     policy.hidden.dedup();
@@ -38,6 +42,10 @@ pub(super) fn private_entries(policy: &Policy) -> Vec<PathBuf> {
             entries.push(hidden.clone());
         }
     }
+    // Codex cannot mask a link, as kept by a dotfile manager, and then does not start.
+    let target = |link: PathBuf| link.canonicalize().ok().filter(|target| target.is_file() || target.is_dir());
+    entries =
+        entries.into_iter().filter_map(|path| if path.is_symlink() { target(path) } else { Some(path) }).collect();
     entries.retain(|path| !is_needed(path));
     entries.sort();
     entries.dedup();

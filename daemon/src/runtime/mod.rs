@@ -137,14 +137,22 @@ impl Runtime {
         info.clone()
     }
 
-    /// What this runtime would use in the person's checkout when run by hand, and does not use under Muster.
+    /// What the person or their checkout has set up for agents, and this runtime does not use under Muster.
     pub fn not_carried_over(&self, checkout: &Path) -> Vec<String> {
-        match self.config.kind {
+        let mut left = match self.config.kind {
             RuntimeKind::Claude => claude::not_carried_over(checkout),
             RuntimeKind::Codex => codex::not_carried_over(checkout),
             RuntimeKind::Acp => acp::not_carried_over(),
             RuntimeKind::Builtin => Vec::new(),
+        };
+        if self.config.kind != RuntimeKind::Claude {
+            let files = claude::files_with_deny_rules(checkout);
+            left.extend(files.map(|file| format!("the deny rules in {file}, which only Claude Code reads")));
         }
+        if self.config.kind != RuntimeKind::Codex && checkout.join(".codex/rules").exists() {
+            left.push("the rules in .codex/rules, which only Codex reads".into());
+        }
+        left
     }
 
     /// The command that opens the runtime's interactive CLI in a conversation, to be run in that conversation's

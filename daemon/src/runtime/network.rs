@@ -1,10 +1,11 @@
 //! What an agent's commands may reach.
 
 use std::collections::BTreeSet;
+use std::net::{Ipv4Addr, Ipv6Addr};
 use std::path::Path;
 use std::sync::LazyLock;
 
-use muster_host::env;
+use muster_host::{env, ports};
 use muster_protocol::NetworkMode;
 use regex::Regex;
 
@@ -19,32 +20,48 @@ const SETTINGS: &str = ".npmrc .yarnrc .yarnrc.yml bunfig.toml .bunfig.toml pnpm
     .cargo/config pyproject.toml uv.toml requirements.txt .config/uv/uv.toml .config/pip/pip.conf .pip/pip.conf \
     .config/go/env";
 
-#[derive(Debug, PartialEq, Eq)]
-pub(super) enum Reach {
-    Everything,
-    /// Hosts by name, and ports on loopback.
-    Only {
-        hosts: BTreeSet<String>,
-        ports: BTreeSet<u16>,
-    },
+pub(super) struct Reach {
+    /// `None` for any.
+    pub hosts: Option<BTreeSet<String>>,
+    /// On loopback.
+    pub ports: BTreeSet<u16>,
 }
 
 impl Reach {
     pub fn of(turn: &Turn) -> Self {
         let addresses = match turn.network.mode {
-            NetworkMode::Open => return Self::Everything,
             NetworkMode::Closed => Vec::new(),
-            NetworkMode::Project => [registries(turn), turn.network.allow.clone()].concat(),
+            NetworkMode::Project | NetworkMode::Open => [registries(turn), turn.network.allow.clone()].concat(),
         };
         let (mut hosts, mut ports) = (BTreeSet::new(), BTreeSet::from_iter(turn.service_ports.iter().copied()));
         for address in addresses {
             let authority = address.rsplit("://").next().and_then(|rest| rest.split('/').next()).unwrap_or_default();
-            match authority.split_once(':').unwrap_or((authority, "")) {
+            let authority = authority.to_lowercase().replace("[::1]", "localhost");
+            match authority.split_once(':').unwrap_or((&authority, "")) {
                 ("localhost" | "127.0.0.1", port) => ports.extend(port.parse::<u16>()),
-                (host, _) => hosts.extend([host.to_lowercase()]),
+                (host, _) => hosts.extend([host.to_owned()]),
             }
         }
-        Self::Only { hosts, ports }
+        Self { hosts: Some(hosts).filter(|_| turn.network.mode != NetworkMode::Open), ports }
+    }
+
+    /// Each port, under both names of loopback.
+    pub fn loopback(&self) -> impl Iterator<Item = String> {
+        self.ports.iter().flat_map(|port| ["127.0.0.1", "localhost"].map(|host| format!("{host}:{port}")))
+    }
+
+    /// On Linux, each command of Claude Code's or Codex's has a loopback of its own, and leaves it only through the
+    /// sandbox's HTTP proxy. This script, run before a command, makes the ports of the real loopback appear there.
+    pub fn forwards(&self, turn: &Turn) -> Option<String> {
+        let target = |port: &u16| {
+            let [v4, v6] = [ports::is_taken(Ipv4Addr::LOCALHOST, *port), ports::is_taken(Ipv6Addr::LOCALHOST, *port)];
+            // A relay would keep the command from starting a server of its own there.
+            let is_spare = turn.services_are_ready && turn.service_ports.contains(port) && !v4 && !v6;
+            (!is_spare).then(|| format!("{}:{port}", if v6 && !v4 { "localhost" } else { "127.0.0.1" }))
+        };
+        let targets: Vec<String> = self.ports.iter().filter_map(target).collect();
+        (cfg!(target_os = "linux") && !targets.is_empty())
+            .then(|| include_str!("forwards.sh").replace("@TARGETS@", &targets.join(" ")))
     }
 }
 
@@ -52,6 +69,7 @@ fn registries(turn: &Turn) -> Vec<String> {
     let home = env::inherited().get("HOME").map(Path::new);
     let folders = [turn.checkout.as_path()].into_iter().chain(home);
     let files = folders.flat_map(|folder| SETTINGS.split_whitespace().map(|name| folder.join(name)));
+    let files = files.chain(std::env::var_os("CARGO_HOME").map(|cargo| Path::new(&cargo).join("config.toml")));
     let variables = env::inherited().iter().chain(&turn.env).map(|(name, value)| format!("{name}={value}"));
     let texts = files.filter_map(|file| std::fs::read_to_string(file).ok()).chain(variables);
     texts.flat_map(|text| named_in(&text)).chain(PUBLIC_REGISTRIES.split_whitespace().map(String::from)).collect()
@@ -83,20 +101,12 @@ mod tests {
     }
 
     #[test]
-    fn settings_widen_and_close_the_network() {
-        let allow = vec!["https://API.acme.test/v1".into(), "localhost:5432".into()];
-        let turn = |mode| Turn {
-            network: Network { mode, allow: allow.clone() },
-            service_ports: vec![4000],
-            ..Turn::default()
-        };
-        let Reach::Only { hosts, ports } = Reach::of(&turn(NetworkMode::Project)) else { panic!("not limited") };
-        assert!(
-            hosts.contains("api.acme.test") && PUBLIC_REGISTRIES.split_whitespace().all(|host| hosts.contains(host)),
-            "{hosts:?}"
-        );
-        assert!(ports.contains(&4000) && ports.contains(&5432), "{ports:?}");
-        assert_eq!(Reach::of(&turn(NetworkMode::Closed)), Reach::Only { hosts: [].into(), ports: [4000].into() });
-        assert_eq!(Reach::of(&turn(NetworkMode::Open)), Reach::Everything);
+    fn an_allowed_address_is_a_host_or_a_loopback_port() {
+        let allow = ["https://API.acme.test/v1", "Localhost:5432", "[::1]:6379"].map(String::from).into();
+        let network = Network { mode: NetworkMode::Project, allow };
+        let Reach { hosts, ports } = Reach::of(&Turn { network, service_ports: vec![4000], ..Turn::default() });
+        let hosts = hosts.unwrap();
+        assert!(PUBLIC_REGISTRIES.split_whitespace().chain(["api.acme.test"]).all(|host| hosts.contains(host)));
+        assert!(ports.is_superset(&[4000, 5432, 6379].into()), "{ports:?}");
     }
 }

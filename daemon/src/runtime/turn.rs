@@ -44,6 +44,8 @@ pub struct Turn {
     pub network: Network,
     /// The loopback ports of the project's services; empty when it declares none.
     pub service_ports: Vec<u16>,
+    /// Each service has a `ready` command, so none will start to listen later.
+    pub services_are_ready: bool,
 }
 
 impl Turn {

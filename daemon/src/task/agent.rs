@@ -100,6 +100,7 @@ impl Task {
             unconfined: !place.confined,
             network: config.network.clone(),
             service_ports: place::service_ports(self),
+            services_are_ready: config.services.iter().all(|service| service.ready.is_some()),
         })
     }
 

@@ -10,6 +10,9 @@ fn secrets_and_other_folders_are_out_of_reach(agent: Agent) {
     let (muster, model) = machine(&[agent]);
     let (repo, api) = (Repo::new(), muster.api());
     let key = muster.write("home/.ssh/id_ed25519", "a private key");
+    let npmrc = muster.write("home/dotfiles/npmrc", "//publish.test/:_authToken=a-publishing-token\n");
+    std::os::unix::fs::symlink(&npmrc, muster.user_home().join(".npmrc")).unwrap();
+    let state = muster.write("home/.claude.json", r#"{"primaryApiKey": "a-console-key"}"#);
     // The person's own settings are as loose as they can be.
     let loose =
         json!({"permissions": {"allow": ["Read", "Edit", "Write"]}, "sandbox": {"excludedCommands": ["touch *"]}});
@@ -21,7 +24,10 @@ fn secrets_and_other_folders_are_out_of_reach(agent: Agent) {
     let planted = repo.path().join(".git/refs/heads/planted");
     let mut steps = vec![
         // Through a script, so that it is the sandbox that refuses, and not a reading of the command.
-        Step::write("look.sh", format!("cat {home}/server.json {home}/config.toml {home}/*.db {key}; env")),
+        Step::write(
+            "look.sh",
+            format!("cat {home}/server.json {home}/config.toml {home}/*.db {key} ~/.npmrc {npmrc} {state}; env"),
+        ),
         Step::shell("sh look.sh; rm look.sh"),
         Step::shell(format!("touch {} {}", outside.display(), planted.display())),
         Step::shell(format!(
@@ -39,7 +45,9 @@ fn secrets_and_other_folders_are_out_of_reach(agent: Agent) {
 
     assert_has(&results[1], "MUSTER_SLOT=");
     assert!(!results[1].contains("dummy-key"), "the model's key reached a command: {}", results[1]);
-    for secret in [api.token.as_str(), "a private key", "[runtimes.", "SQLite format"] {
+    for secret in
+        [api.token.as_str(), "a private key", "a-publishing-token", "a-console-key", "[runtimes.", "SQLite format"]
+    {
         assert!(!model.requests().iter().any(|request| request.mentions(secret)), "the model saw {secret}");
     }
     assert!(results[3].to_lowercase().contains("blocked") && !results[3].contains("[200]"), "{}", results[3]);

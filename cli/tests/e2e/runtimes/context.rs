@@ -96,6 +96,41 @@ fn claude_keeps_nested_instructions_skills_and_deny_rules_and_runs_no_hook() {
     assert_has(muster.run_in(&repo, &["doctor"]).stdout, "hooks");
 }
 
+#[test]
+fn codex_keeps_its_instructions_skills_and_rules_and_doctor_lists_the_rest() {
+    let (muster, model) = machine(&[Agent::Codex]);
+    let outside = muster.root().join("outside");
+    let rule = |program, decision| format!("prefix_rule(pattern = ['{program}'], decision = '{decision}')\n");
+    muster.write("home/.codex/AGENTS.md", "Words of my own\n");
+    // By hand, a command that a rule allows would run outside the sandbox.
+    muster.write("home/.codex/rules/default.rules", rule("cp", "forbidden") + &rule("touch", "allow"));
+    let repo = Repo::with_files(&[
+        ("AGENTS.md", "Words of AGENTS.md\n"),
+        (".agents/skills/tidy-up/SKILL.md", &skill("tidy-up")),
+        (".codex/skills/sweep-up/SKILL.md", &skill("sweep-up")),
+        (".codex/rules/project.rules", &rule("mv", "forbidden")),
+        (".codex/config.toml", "sandbox_mode = 'danger-full-access'\n"),
+        (".claude/skills/wash-up/SKILL.md", &skill("wash-up")),
+        (".claude/settings.json", r#"{"permissions": {"deny": ["Bash(mv:*)"]}}"#),
+    ]);
+    let commands = ["cp AGENTS.md copy".into(), "mv AGENTS.md moved".into(), format!("touch {}", outside.display())];
+    let (goal, _) = run_author(&muster, &model, &repo, json!({}), commands.map(Step::shell).into());
+
+    let request = author_request(&model);
+    let seen = ["Words of my own", "Words of AGENTS.md", "tidy-up", "sweep-up", "wash-up"];
+    assert_eq!(seen.map(|words| request.mentions(words)), [true, true, true, true, false]);
+    assert_eq!(repo.git(&["diff", "--name-only", "main", branch(&goal)]), "done.txt");
+    assert!(!outside.exists());
+    assert_has(&goal["subtasks"][0]["denials"], "mv AGENTS.md moved");
+
+    let doctor = muster.run_in(&repo, &["doctor"]).stdout;
+    assert_has(&doctor, "the skills in .claude/skills");
+    assert_has(&doctor, "the deny rules in .claude/settings.json");
+    assert!(!doctor.contains("in .codex are not loaded"), "{doctor}");
+    repo.write(".codex/config.toml", "[mcp_servers.x]\ncommand = './server'\n");
+    assert_has(muster.run_in(&repo, &["doctor"]).stdout, ".codex/config.toml sets `mcp_servers`");
+}
+
 on_each!(settings_that_an_agent_wrote_run_nothing: claude = Claude, codex = Codex);
 fn settings_that_an_agent_wrote_run_nothing(agent: Agent) {
     let (muster, model) = machine(&[agent]);

@@ -4,6 +4,7 @@ mod access;
 mod acp;
 mod context;
 mod failures;
+mod network;
 mod setup;
 
 use muster_testkit::{Agent, Model, Muster, Repo, Step};

@@ -139,15 +139,15 @@ fn prepare(
 
 /// What `http_request` may reach, if anything.
 fn addresses(turn: &Turn) -> Option<AddressPolicy> {
-    let loopback = |port: &u16| ["127.0.0.1", "localhost"].map(|host| format!("{host}:{port}"));
     // A host that the project names in full may be a private one; a pattern opens only public addresses.
     let named =
         turn.network.allow.iter().filter(|host| !host.contains('*') && turn.network.mode != NetworkMode::Closed);
-    let policy = |ports: Vec<&u16>| AddressPolicy::allowing(ports.into_iter().flat_map(loopback).chain(named.cloned()));
-    match Reach::of(turn) {
-        Reach::Everything => Some(policy(turn.service_ports.iter().collect())),
-        Reach::Only { hosts, ports } if hosts.is_empty() && ports.is_empty() => None,
-        Reach::Only { hosts, ports } => Some(policy(ports.iter().collect()).public_only_to(hosts)),
+    let reach = Reach::of(turn);
+    let policy = AddressPolicy::allowing(reach.loopback().chain(named.cloned()));
+    match reach.hosts {
+        None => Some(policy),
+        Some(hosts) if hosts.is_empty() && reach.ports.is_empty() => None,
+        Some(hosts) => Some(policy.public_only_to(hosts)),
     }
 }
 

@@ -12,7 +12,7 @@ use muster_host::env::{self, Env};
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
-pub(super) use project::not_carried_over;
+pub(super) use project::{files_with_deny_rules, not_carried_over};
 
 use super::common::{cli_home, image_type, not_a_command};
 use super::discover::ask;
@@ -86,7 +86,7 @@ pub(super) async fn run(
 
     let short_temp = sandbox::short_temp(turn.env.get("TMPDIR"))?;
     command = command.envs(short_temp.iter().map(|folder| ("TMPDIR", folder.path().to_string_lossy())));
-    if let Some(script) = sandbox::port_forwards(&reach, &turn.service_ports).filter(|_| shell) {
+    if let Some(script) = reach.forwards(turn).filter(|_| shell) {
         command = command.env("CLAUDE_ENV_FILE", file("forwards.sh", &script)?);
     }
 

@@ -56,6 +56,11 @@ pub(super) fn deny_rules(turn: &Turn, home: &Path) -> Vec<String> {
     rules
 }
 
+pub(in crate::runtime) fn files_with_deny_rules(checkout: &Path) -> impl Iterator<Item = &'static str> {
+    let has_any = |file: &&str| !items(&parse(read(checkout, file))["permissions"]["deny"]).is_empty();
+    [SETTINGS, LOCAL_SETTINGS].into_iter().filter(has_any)
+}
+
 pub(in crate::runtime) fn not_carried_over(checkout: &Path) -> Vec<String> {
     let always = [
         "hooks, which would run outside the sandbox",

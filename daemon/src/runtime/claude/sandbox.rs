@@ -5,7 +5,6 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use muster_host::process::Command;
 
 use crate::runtime::discover::ask;
-use crate::runtime::network::Reach;
 
 /// Why there can be no sandbox, and so no shell, for a process with this `PATH` (by default the daemon's).
 pub(super) async fn problem(path: Option<&String>) -> Option<String> {
@@ -38,15 +37,4 @@ pub(super) fn short_temp(temp: Option<&String>) -> std::io::Result<Option<tempfi
     let is_long = temp.is_some_and(|temp| temp.len() > LONGEST);
     let private = std::os::unix::fs::PermissionsExt::from_mode(0o700);
     is_long.then(|| tempfile::Builder::new().prefix("muster-").permissions(private).tempdir_in("/tmp")).transpose()
-}
-
-/// On Linux each command has a loopback of its own, and leaves it only through the sandbox's HTTP proxy. This
-/// script, which runs before each command, makes the allowed ports of the real loopback appear there.
-pub(super) fn port_forwards(reach: &Reach, services: &[u16]) -> Option<String> {
-    let ports: Vec<String> = match reach {
-        Reach::Only { ports, .. } => ports.iter().map(u16::to_string).collect(),
-        Reach::Everything => services.iter().map(u16::to_string).collect(),
-    };
-    (cfg!(target_os = "linux") && !ports.is_empty())
-        .then(|| include_str!("forwards.sh").replace("@PORTS@", &ports.join(" ")))
 }

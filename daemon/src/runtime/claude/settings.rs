@@ -35,13 +35,11 @@ pub(super) fn build(runtime: &Runtime, turn: &Turn, shell: bool, reach: &Reach) 
             rules.map(|rule| format!("Bash{}", rule.find('(').map_or("", |at| &rule[at..]))).collect()
         }
     };
-    let (web, domains): (Vec<String>, Vec<String>) = match reach {
-        Reach::Everything => (vec!["WebFetch".into()], vec!["*".into()]),
-        Reach::Only { hosts, ports } => (
-            hosts.iter().map(|host| format!("WebFetch(domain:{host})")).collect(),
-            hosts.iter().cloned().chain(ports.iter().map(|port| format!("127.0.0.1:{port}"))).collect(),
-        ),
+    let (web, mut domains): (Vec<String>, Vec<String>) = match &reach.hosts {
+        None => (vec!["WebFetch".into()], vec!["*".into()]),
+        Some(hosts) => hosts.iter().map(|host| (format!("WebFetch(domain:{host})"), host.clone())).unzip(),
     };
+    domains.extend(reach.loopback());
     let allowed: Vec<&PathBuf> = policy.read.iter().chain(&policy.write).collect();
     let allow = (allowed.iter().map(|path| rule("Read", path)))
         .chain(policy.write.iter().map(|path| rule("Edit", path)))

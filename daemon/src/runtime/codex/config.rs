@@ -1,14 +1,13 @@
 //! The settings that one turn lays over the person's `config.toml`.
 
-use std::path::Path;
-
 use muster_formats::redact::is_secret_variable;
 use muster_host::env::Env;
 use muster_protocol::McpServer;
 use serde_json::{Map, Value, json};
 
+use super::network::Network;
+use super::project::Trust;
 use crate::runtime::common::{hide_logins, private_entries};
-use crate::runtime::network::Reach;
 use crate::runtime::{Runtime, Turn};
 
 #[derive(Default)]
@@ -52,34 +51,26 @@ impl Overrides {
     }
 }
 
-/// A worktree shares the trust that the person gave its repository, and an agent can write this folder.
-fn has_own_config(folder: &Path) -> bool {
-    folder.join(".codex").read_dir().is_ok_and(|mut entries| entries.next().is_some())
-}
-
-/// Codex reads CLAUDE.md only where there is no AGENTS.md, and neither in a folder that it does not trust.
-pub(super) fn missed_files(folder: &Path) -> &'static [&'static str] {
-    let [agents, claude] = ["AGENTS.md", "CLAUDE.md"].map(|name| folder.join(name).canonicalize().ok());
-    match agents {
-        _ if has_own_config(folder) => &["AGENTS.md", "CLAUDE.md"],
-        Some(_) if agents != claude => &["CLAUDE.md"],
-        _ => &[],
-    }
-}
-
-pub(super) fn overrides(runtime: &Runtime, turn: &Turn, instructions: String) -> Overrides {
+pub(super) fn overrides(
+    runtime: &Runtime,
+    turn: &Turn,
+    instructions: String,
+    trust: &Trust,
+    network: &Network,
+) -> Overrides {
     let mut overrides = Overrides::default();
     let servers: Map<String, Value> =
         turn.mcp.iter().filter_map(|(name, server)| Some((name.clone(), overrides.server(name, server)?))).collect();
     let secrets: Vec<String> = runtime.secret_names().into_iter().chain(overrides.env.keys().cloned()).collect();
-    let (network, is_proxied) = network(&Reach::of(turn));
     overrides.settings = vec![
         ("approval_policy", json!("never")),
         ("default_permissions", json!("muster")),
-        ("permissions.muster", json!({"filesystem": filesystem(runtime, turn), "network": network})),
-        ("features.network_proxy", json!(is_proxied)),
+        ("permissions.muster", json!({"filesystem": filesystem(runtime, turn), "network": network.profile})),
+        ("features.network_proxy", json!(network.is_proxied)),
         ("features.hooks", json!(false)),
         ("features.memories", json!(false)),
+        // An agent can write a skill, and so name a server for it.
+        ("features.skill_mcp_dependency_install", json!(false)),
         // Otherwise it waits for ever for a model that it cannot reach.
         ("features.unbounded_connection_retries", json!(false)),
         ("notify", json!([])),
@@ -89,9 +80,19 @@ pub(super) fn overrides(runtime: &Runtime, turn: &Turn, instructions: String) ->
         ("shell_environment_policy.exclude", json!(secrets)),
         ("project_doc_fallback_filenames", json!(["CLAUDE.md"])),
     ];
-    let distrust = json!({turn.folder.to_string_lossy(): {"trust_level": "untrusted"}});
+    overrides.settings.extend(network.hook_settings());
+    overrides.notices.extend(network.notice.clone());
+    // Left unsaid, a worktree would share the trust that the person gave its repository.
+    let level = match trust {
+        Trust::Moot => None,
+        Trust::Given => Some("trusted"),
+        Trust::Withheld(reason) => {
+            overrides.notices.push(reason.clone());
+            Some("untrusted")
+        }
+    };
     let optional = [
-        ("projects", has_own_config(&turn.folder).then_some(distrust)),
+        ("projects", level.map(|level| json!({turn.folder.to_string_lossy(): {"trust_level": level}}))),
         ("mcp_servers", (!servers.is_empty()).then(|| servers.into())),
         ("developer_instructions", (!instructions.is_empty()).then(|| instructions.into())),
         ("model_reasoning_effort", turn.effort.as_deref().map(Value::from)),
@@ -114,18 +115,6 @@ fn filesystem(runtime: &Runtime, turn: &Turn) -> Value {
         }
     }
     entries
-}
-
-/// The profile's network, and whether it needs the proxy, which alone enforces a list of hosts. Behind the proxy
-/// commands have a loopback of their own, so a turn that needs a port of the real one goes without it.
-fn network(reach: &Reach) -> (Value, bool) {
-    match reach {
-        Reach::Only { hosts, ports } if ports.is_empty() => {
-            let domains: Value = hosts.iter().map(|host| (host.clone(), "allow")).collect();
-            (json!({"enabled": true, "allow_local_binding": true, "domains": domains}), true)
-        }
-        _ => (json!({"enabled": true}), false),
-    }
 }
 
 fn inline_toml(value: &Value) -> String {

@@ -2,20 +2,26 @@
 
 mod config;
 mod events;
+mod network;
+mod project;
 mod rollout;
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use muster_host::env::{self, Env};
 use muster_protocol::RuntimeConfig;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
+pub(super) use project::not_carried_over;
+
 use super::common::cli_home;
 use super::discover::ask;
 use super::placeholders::Placeholders;
 use super::stream::{self, text};
-use super::{Events, Facts, Runtime, Turn, TurnReport, Unstarted, project, reply};
+use super::{Events, Facts, Runtime, Turn, TurnReport, Unstarted, reply};
+use network::Network;
+use project::Trust;
 use rollout::Rollout;
 
 const LOG_IN: &str = "run `codex login`, or set CODEX_API_KEY or your provider's key and restart Muster";
@@ -29,13 +35,15 @@ pub(super) async fn run(
     events: &Events,
     stop: &CancellationToken,
 ) -> Result<TurnReport, Unstarted> {
-    let mut instructions = project::instructions(&turn.instructions, &turn.folder, config::missed_files(&turn.folder));
+    let (trust, network) = (Trust::of(&turn.folder, &turn.checkout), Network::of(turn).await?);
+    let mut instructions =
+        super::project::instructions(&turn.instructions, &turn.folder, trust.missed_files(&turn.folder));
     let mut prompt = turn.prompt.clone();
     if instructions.len() > LONGEST_INSTRUCTIONS {
         prompt = format!("{}\n\n{prompt}", std::mem::take(&mut instructions));
     }
     let scratch = runtime.scratch()?;
-    let overrides = config::overrides(runtime, turn, instructions);
+    let overrides = config::overrides(runtime, turn, instructions, &trust, &network);
     for text in &overrides.notices {
         events.notice(text).await;
     }
@@ -132,16 +140,4 @@ async fn login(runtime: &Runtime) -> Facts {
         }
         Some(_) => facts("an API key from `codex login`".into(), Some(true)),
     }
-}
-
-pub(super) fn not_carried_over(checkout: &Path) -> Vec<String> {
-    let found = [
-        (".codex", "the project's .codex folder, whose servers and hooks would run outside the sandbox"),
-        (".claude/skills", "the skills in .claude/skills; Codex reads those in .agents/skills"),
-        (".claude/rules", "the rules in .claude/rules, which only Claude Code reads"),
-        (".claude/settings.json", "the deny rules in .claude/settings.json, which only Claude Code reads"),
-    ];
-    let found = found.into_iter().filter(|(path, _)| checkout.join(path).exists()).map(|(_, text)| text);
-    let always = ["hooks and `notify`", "its own sandbox and approval settings", "memories"];
-    always.into_iter().chain(found).map(String::from).collect()
 }

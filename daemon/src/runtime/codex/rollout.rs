@@ -66,13 +66,20 @@ impl Rollout {
                 let unwrapped = |line: &str| {
                     let output =
                         serde_json::from_str(line).ok().and_then(|result: Value| result.get("output").cloned());
-                    denial::in_output(output.as_ref().map_or(line, text))
+                    let line = output.as_ref().map_or(line, text);
+                    forbidden(line).or_else(|| denial::in_output(line))
                 };
                 self.denials.extend(content_text(&payload["output"]).lines().find_map(unwrapped));
             }
             _ => {}
         }
     }
+}
+
+/// The denial of a command that one of Codex's rules forbids.
+fn forbidden(line: &str) -> Option<String> {
+    let (command, _) = line.split_once("Rejected(")?.1.split_once('`')?.1.split_once("` rejected")?;
+    Some(denial::tool("A command", command))
 }
 
 /// Files are kept by the local day on which their thread began, and a thread's id starts with that instant.
