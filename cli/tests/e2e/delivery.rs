@@ -53,6 +53,24 @@ fn accept_moves_the_target_only_for_a_green_merge_that_overwrites_nothing() {
 }
 
 #[test]
+fn a_conflict_with_the_target_is_shown_for_as_long_as_it_stands() {
+    let (muster, repo) = running();
+    let (id, _) = goal(&muster, &repo, "Change two files", "echo 2 > a; echo > b");
+    let predicted = || muster.api().get(&format!("/api/v1/goals/{id}/branch")).ok()["conflicts"].take();
+    repo.write("c", "").commit("Add another file");
+    assert_eq!(predicted(), json!([]));
+
+    repo.write("a", "3\n").commit("Change the same line");
+    assert_eq!(predicted(), json!(["a"]));
+    assert!(muster.run(&["show", &id]).success().stdout.contains("conflicts with its target in a;"));
+    assert!(muster.run(&["accept", &id]).exits(1).stderr.contains("conflicts with main in a:"));
+
+    repo.git(&["revert", "--no-edit", "HEAD"]);
+    assert!(!muster.run(&["show", &id]).success().stdout.contains("conflicts with its target"));
+    muster.run(&["accept", &id]).success();
+}
+
+#[test]
 fn a_persons_commit_and_the_notes_survive_a_rerun() {
     let (muster, repo) = running();
     let (id, branch) = goal(&muster, &repo, "给报告加上日期", "date +%N > stamp");
