@@ -1,6 +1,6 @@
 //! Goals on the built-in runtime alone.
 
-use muster_testkit::{Agent, Model, Repo, Step, tool};
+use muster_testkit::{Agent, Model, Muster, Repo, Step, tool};
 use serde_json::json;
 
 use crate::muster;
@@ -25,7 +25,7 @@ fn a_goal_is_planned_rejected_reworked_and_summed_up_with_only_an_endpoint() {
     model.always().then([Step::text("A polite greeting was added.")]);
 
     // With no `[runtimes]` table, agent CLIs are looked for on PATH, so it holds only what is named here.
-    let muster = ["sh", "bash", "cat", "touch"].into_iter().fold(muster(), muster_testkit::Muster::with_program);
+    let muster = ["sh", "bash", "cat", "touch"].into_iter().fold(muster(), Muster::with_program);
     std::fs::remove_file(muster.home().join("config.toml")).unwrap();
     let path = muster.root().join("bin");
     let muster = (muster.with_env("PATH", path))
@@ -73,4 +73,27 @@ fn a_task_has_its_roles_tools_and_the_projects_skills_and_servers() {
     assert!(repo.show(goal["branch"].as_str().unwrap(), "sum.txt").contains("42"));
     let request = model.requests().into_iter().rfind(|request| request.system.contains("Be exact.")).unwrap();
     assert!(request.system.contains("Show your working.") && request.offers("read") && !request.offers("bash"));
+}
+
+#[test]
+fn a_runtime_with_no_model_takes_only_work_that_names_one() {
+    let (model, repo) = (Model::start(), Repo::new());
+    model.always().wants("verdict").then([Step::pass("Fine.")]);
+    model.always().then([Step::write("a.txt", "a\n"), Step::result("Written.")]);
+    let bare = format!("[runtimes.bare]\nkind = 'builtin'\nbase_url = '{}/v1'\n", model.url());
+    let quick = |muster: &Muster, more: &[&str]| muster.run_in(&repo, &[&["run", "--quick", "Write"], more].concat());
+
+    let alone = muster().with_config(&bare);
+    assert!(quick(&alone, &[]).exits(2).stderr.contains("`bare` has no model"));
+    assert_eq!(alone.json(&["list"])["goals"], json!([]));
+    quick(&alone, &["--model", "scripted"]).success();
+    alone.run_plan(&repo, "subtasks: [{key: a, run: 'true'}]").success();
+
+    let routed = muster().with_config(&format!("{bare}[routing]\nmedium = [{{runtime = 'bare', model = 'scripted'}}]"));
+    quick(&routed, &[]).success();
+
+    // A verifier would rather have another runtime than the author's.
+    let beside = muster().with_config(&bare).with_agents(&model, &[Agent::Builtin]);
+    quick(&beside, &[]).success();
+    quick(&beside, &["--runtime", "bare"]).exits(2);
 }

@@ -1,7 +1,7 @@
 //! A new goal.
 
 use muster_protocol::api::NewGoal;
-use muster_protocol::{GoalHead, GoalStatus, Millis, SubtaskKind, SubtaskSpec, Usage, Verification};
+use muster_protocol::{GoalHead, GoalStatus, Millis, RuntimeInfo, SubtaskKind, SubtaskSpec, Usage, Verification};
 
 use crate::rows::{Brief, Counts, Ending, Frozen, Merges, Planning, RunRow, Stored};
 use crate::validate::{Author, NO_RUNTIME};
@@ -86,12 +86,32 @@ impl Run {
         if plan.is_none() && self.frozen.runtimes.is_empty() {
             return Err(Refusal::Invalid(NO_RUNTIME.into()));
         }
+        let lacks_model = |spec: &SubtaskSpec| spec.run.is_none() && spec.model.is_none();
+        if plan.as_ref().is_none_or(|subtasks| subtasks.iter().any(lacks_model)) {
+            self.require_model()?;
+        }
         match plan.or_else(|| quick.then(|| self.quick_plan())) {
             Some(subtasks) => self.propose(subtasks, Author::Person)?,
             None if discuss => self.start_discussion(),
             None => self.start_planning(),
         }
         Ok(())
+    }
+
+    /// Refuses a goal that names no model, when none of the runtimes that it may use has one.
+    fn require_model(&self) -> Result<(), Refusal> {
+        let options = &self.row.brief.options;
+        let is_only_choice = |own: &&RuntimeInfo| match &options.runtime {
+            Some(name) => *name == own.name,
+            None => self.frozen.runtimes.iter().all(|other| other.lacks_model),
+        };
+        match self.frozen.runtimes.iter().find(is_only_choice).filter(|own| own.lacks_model && options.model.is_none())
+        {
+            Some(RuntimeInfo { name, .. }) => Err(Refusal::Invalid(format!(
+                "the runtime `{name}` has no model: set `model` in its table in config.toml and restart Muster, or pass --model"
+            ))),
+            None => Ok(()),
+        }
     }
 
     fn quick_plan(&self) -> Vec<SubtaskSpec> {

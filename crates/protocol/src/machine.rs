@@ -114,6 +114,14 @@ pub struct Routing {
     pub escalate: Option<RouteChoice>,
 }
 
+impl Routing {
+    /// Whether some row gives this runtime a model.
+    pub fn names_model_for(&self, runtime: &str) -> bool {
+        let mut choices = self.low.iter().chain(&self.medium).chain(&self.high);
+        choices.any(|choice| choice.runtime == runtime && choice.model.is_some())
+    }
+}
+
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema, utoipa::ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct RouteChoice {
@@ -182,6 +190,9 @@ pub struct RuntimeInfo {
     /// Null when that cannot be told.
     pub logged_in: Option<bool>,
     pub subscription: bool,
+    /// It has no model of its own, so it can take only work that names one.
+    #[serde(default)]
+    pub lacks_model: bool,
     /// What limits it, each with its mend: no shell, no login.
     pub problems: Vec<String>,
     pub max_concurrent: Option<u32>,

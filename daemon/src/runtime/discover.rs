@@ -77,12 +77,16 @@ impl Runtime {
             auth: String::new(),
             logged_in: None,
             subscription: false,
+            lacks_model: false,
             problems: Vec::new(),
             max_concurrent: config.max_concurrent,
             limited_until: None,
         };
         let folder = home.root().join("runtimes").join(config.kind.as_str());
         let runtime = Self { folder, name, config, info: Mutex::new(info), installed: false.into() };
+        let lacks_model =
+            runtime.config.kind == RuntimeKind::Builtin && builtin::Settings::own_model(&runtime).is_none();
+        runtime.state().lacks_model = lacks_model;
         runtime.look_for_program();
         runtime
     }

@@ -106,6 +106,10 @@ async fn freeze(app: &App, request: &NewGoal) -> Result<Frozen> {
         runtimes.dedup_by_key(|runtime| &runtime.name);
         runtimes.into_iter().cloned().collect()
     });
+    let mut runtimes: Vec<RuntimeInfo> = runtimes.await?;
+    for runtime in &mut runtimes {
+        runtime.lacks_model &= !app.config.routing.names_model_for(&runtime.name);
+    }
     Ok(Frozen {
         context: Arc::new(GoalContext {
             goal,
@@ -119,7 +123,7 @@ async fn freeze(app: &App, request: &NewGoal) -> Result<Frozen> {
         daemon,
         target: found.target,
         roles: found.roles.roles,
-        runtimes: runtimes.await?,
+        runtimes,
         mcp: found.mcp,
         notices: found.notices,
         budget: app.config.budget.goal,

@@ -24,6 +24,7 @@ pub fn hello(id: &str, slots: u32) -> Hello {
         auth: "a key".into(),
         logged_in: Some(true),
         subscription: false,
+        lacks_model: false,
         problems: vec![],
         max_concurrent: None,
         limited_until: None,

@@ -25,6 +25,7 @@ pub(super) fn routes(
     }
 
     narrow(&mut routes, |route| instances(&route.runtime).iter().any(|runtime| runtime.logged_in != Some(false)));
+    narrow(&mut routes, |route| route.model.is_some() || instances(&route.runtime).iter().any(|own| !own.lacks_model));
     if let Some(kind) = demand.model.as_deref().and_then(maker) {
         narrow(&mut routes, |route| instances(&route.runtime).iter().any(|runtime| runtime.kind == kind));
     }

@@ -37,6 +37,7 @@ fn runtime(kind: RuntimeKind) -> RuntimeInfo {
         auth: String::new(),
         logged_in: None,
         subscription: false,
+        lacks_model: false,
         problems: vec![],
         max_concurrent: None,
         limited_until: None,

@@ -31,6 +31,7 @@ pub fn frozen(config: Value) -> Frozen {
         auth: String::new(),
         logged_in: None,
         subscription: false,
+        lacks_model: false,
         problems: vec![],
         max_concurrent: None,
         limited_until: None,

@@ -72,22 +72,32 @@ impl Settings {
 
     /// Those of `runtime`, with `model` in place of its own. The error names the setting to mend.
     pub(super) fn new(runtime: &Runtime, model: Option<&str>) -> Result<Self, String> {
+        Self::read(runtime, model).map_err(|problem| format!("the runtime `{}`: {problem}", runtime.name))
+    }
+
+    fn read(runtime: &Runtime, model: Option<&str>) -> Result<Self, String> {
         let (config, env) = (&runtime.config, runtime.login_env());
         let variable = |name: &str| env.get(name).map(|value| value.trim()).filter(|value| !value.is_empty());
-        let in_table = |problem: &dyn std::fmt::Display| format!("the runtime `{}`: {problem}", runtime.name);
-        let api = api(config).map_err(|problem| in_table(&problem))?;
+        let api = api(config)?;
         let openai = |name| variable(name).filter(|_| api == Api::OpenAi);
-        let model = model.or(config.model.as_deref()).or(openai("OPENAI_API_MODEL"));
-        let model = model.ok_or_else(|| in_table(&"it has no model: set `model` in its table in config.toml"))?;
+        let model = model.map(String::from).or_else(|| Self::own_model(runtime));
+        let model = model.ok_or("it has no model: set `model` in its table in config.toml")?;
         let base_url = config.base_url.as_deref().or(openai("OPENAI_API_BASE")).unwrap_or(api.default_base_url());
-        let mut endpoint = Endpoint::new(api, base_url, model).map_err(|error| in_table(&error))?;
+        let mut endpoint = Endpoint::new(api, base_url, &model).map_err(|error| error.to_string())?;
         endpoint = endpoint.api_key(variable(key_variable(config)).unwrap_or_default());
         if let Some(tokens) = config.max_output_tokens {
             endpoint = endpoint.max_output_tokens(tokens);
         }
         let tavily = variable("TAVILY_API_BASE").unwrap_or(TAVILY_URL);
         let web_search = variable("TAVILY_API_KEY").map(|key| web_search(tavily, key));
-        Ok(Self { model: model.into(), endpoint, web_search, config: config.clone() })
+        Ok(Self { model, endpoint, web_search, config: config.clone() })
+    }
+
+    /// The model for work that names none.
+    pub(in crate::runtime) fn own_model(runtime: &Runtime) -> Option<String> {
+        let inherited = runtime.login_env().get("OPENAI_API_MODEL").map(|model| model.trim().to_owned());
+        let inherited = inherited.filter(|model| !model.is_empty() && api(&runtime.config) == Ok(Api::OpenAi));
+        runtime.config.model.clone().or(inherited)
     }
 
     /// An agent with the model and its limits, and no tools.
@@ -110,7 +120,7 @@ pub(in crate::runtime) fn probe(runtime: &Runtime) -> Facts {
     let is_vendor =
         config.base_url.is_none() && (api(config) == Ok(Api::Anthropic) || !env.contains_key("OPENAI_API_BASE"));
     let lacks_key = !has_key && (is_vendor || config.api_key_env.is_some());
-    let mut problems: Vec<_> = Settings::new(runtime, None).err().into_iter().collect();
+    let mut problems: Vec<_> = Settings::read(runtime, None).err().into_iter().collect();
     problems.extend(lacks_key.then(|| format!("it has no key: set {key} where Muster is started")));
     Facts {
         version: Some(env!("CARGO_PKG_VERSION").into()),
