@@ -50,7 +50,6 @@ pub fn remove(path: &Path) -> io::Result<()> {
         Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => Ok(()),
         Err(error) => Err(error),
         Ok(metadata) if metadata.is_dir() => fs::remove_dir_all(path).or_else(|_| {
-            fs::set_permissions(path, fs::Permissions::from_mode(0o700))?;
             empty(path)?;
             fs::remove_dir(path)
         }),
@@ -58,11 +57,20 @@ pub fn remove(path: &Path) -> io::Result<()> {
     }
 }
 
-/// Makes `folder` exist and be empty. An existing folder keeps its identity, so a sandbox that grants it stays valid.
+/// Makes `folder` exist, be empty and be usable. An existing folder keeps its identity, so a sandbox that grants it
+/// stays valid. A link in its place is replaced, and what it leads to is left alone.
 pub fn empty(folder: &Path) -> io::Result<()> {
-    match fs::read_dir(folder) {
-        Ok(mut entries) => entries.try_for_each(|entry| remove(&entry?.path())),
-        Err(error) if error.kind() == io::ErrorKind::NotFound => fs::create_dir_all(folder),
-        Err(error) => Err(error),
+    let Some(found) = fs::symlink_metadata(folder).ok().filter(fs::Metadata::is_dir) else {
+        return remove(folder).and_then(|()| fs::create_dir_all(folder));
+    };
+    if found.mode() & 0o700 != 0o700 {
+        fs::set_permissions(folder, fs::Permissions::from_mode(0o700))?;
     }
+    fs::read_dir(folder)?.try_for_each(|entry| remove(&entry?.path()))
+}
+
+/// Whether [`empty`] would have nothing to do.
+pub fn is_empty(folder: &Path) -> bool {
+    fs::symlink_metadata(folder).is_ok_and(|found| found.is_dir() && found.mode() & 0o700 == 0o700)
+        && fs::read_dir(folder).is_ok_and(|mut entries| entries.next().is_none())
 }

@@ -93,7 +93,7 @@ impl Slot {
     async fn clear(&mut self) -> io::Result<()> {
         let used = if std::mem::take(&mut self.has_files) { 4 } else { 2 };
         for folder in &[&self.temp, &self.scratch, &self.material, &self.evidence][..used] {
-            if !folder.read_dir().is_ok_and(|mut entries| entries.next().is_none()) {
+            if !disk::is_empty(folder) {
                 let folder = PathBuf::clone(folder);
                 blocking(move || disk::empty(&folder)).await?;
             }

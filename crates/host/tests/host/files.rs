@@ -22,6 +22,18 @@ fn a_full_disk_is_recognised() {
 }
 
 #[test]
+fn emptying_a_folder_never_follows_a_link_in_its_place() {
+    let scratch = tempfile::tempdir().unwrap();
+    let [mine, temp] = ["mine", "temp"].map(|name| scratch.path().join(name));
+    std::fs::create_dir(&mine).unwrap();
+    std::os::unix::fs::symlink(&mine, &temp).unwrap();
+    assert!(!disk::is_empty(&temp));
+    std::fs::write(mine.join("precious"), "").unwrap();
+    disk::empty(&temp).unwrap();
+    assert!(disk::is_empty(&temp) && mine.join("precious").exists());
+}
+
+#[test]
 fn reserved_ports_are_distinct() {
     let (first, second) = (ports::reserve(20).unwrap(), ports::reserve(20).unwrap());
     assert_eq!(first.iter().chain(second.iter()).collect::<std::collections::BTreeSet<_>>().len(), 40);
