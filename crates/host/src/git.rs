@@ -151,6 +151,8 @@ impl Git {
         }
         command.envs([
             ("GIT_TERMINAL_PROMPT", "0"),
+            // In a process group of its own, an ssh that asked at the terminal would wait for ever.
+            ("SSH_ASKPASS_REQUIRE", "force"),
             ("GIT_EDITOR", "true"),
             ("GIT_OPTIONAL_LOCKS", "0"),
             ("LC_ALL", "C"),

@@ -47,3 +47,10 @@ async fn git_failures_name_their_cause() {
     let failure = Git::new(scratch.path()).command(["status"]).text().await.unwrap_err().to_string();
     assert!(failure.starts_with("`git status` failed: fatal: not a git repository"), "{failure}");
 }
+
+#[tokio::test]
+async fn the_ssh_that_git_starts_may_not_ask_at_the_terminal() {
+    let fetch = Git::new("/").command(["ls-remote", "host.invalid:repo"]);
+    let fetch = fetch.env("GIT_SSH_COMMAND", "echo askpass=$SSH_ASKPASS_REQUIRE >&2; false");
+    assert!(fetch.output().await.unwrap().stderr.contains("askpass=force"));
+}
