@@ -27,6 +27,7 @@ use muster_protocol::{EntryBody, FailureKind, RuntimeConfig, RuntimeInfo, Runtim
 use tokio_util::sync::CancellationToken;
 
 pub use discover::Runtimes;
+pub(crate) use placeholders::is_placeholder;
 pub use turn::{End, Event, Events, Session, Turn, TurnReport};
 
 /// A named way to run an agent.

@@ -11,6 +11,11 @@ const PROTECTED: &str = ".bash_profile .bashrc .gitconfig .gitmodules .idea .mcp
 /// Mount points that must not end up in a commit.
 pub(super) struct Placeholders(Vec<PathBuf>);
 
+/// Whether an empty file at `path`, from the top of a worktree, may be one that a killed turn left.
+pub(crate) fn is_placeholder(path: &Path) -> bool {
+    PROTECTED.split_whitespace().any(|name| path == Path::new(name)) || path.parent() == Some(Path::new(".claude"))
+}
+
 impl Placeholders {
     pub fn absent_from(folder: &Path) -> Self {
         let paths = PROTECTED.split_whitespace().map(|name| folder.join(name));

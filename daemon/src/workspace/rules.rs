@@ -6,11 +6,10 @@ use anyhow::{Context, Result};
 use muster_formats::scope::Scope;
 use muster_protocol::ProjectConfig;
 
+use crate::runtime::is_placeholder;
+
 const BUILD_FOLDERS: &str = "**/target";
 const DEFAULT_CACHE: [&str; 4] = ["**/node_modules", "**/.venv", "**/*.egg-info", BUILD_FOLDERS];
-/// Claude Code's sandbox puts empty files under these names, and leaves them when it is killed.
-const PLACEHOLDERS: &str = ".bash_profile .bashrc .claude .gitconfig .gitmodules .idea .mcp.json .profile .ripgreprc \
-    .vscode .zprofile .zshrc";
 
 #[derive(Default)]
 pub(super) struct Rules {
@@ -59,6 +58,5 @@ fn is_build_folder(root: &Path, folder: &Path) -> bool {
 /// What tools leave around, that nobody means to keep.
 pub(super) fn is_litter(root: &Path, path: &Path) -> bool {
     let is_empty_file = || root.join(path).symlink_metadata().is_ok_and(|file| file.is_file() && file.len() == 0);
-    path.iter().any(|part| part == "__pycache__")
-        || PLACEHOLDERS.split_whitespace().any(|name| path.starts_with(name)) && is_empty_file()
+    path.iter().any(|part| part == "__pycache__") || is_placeholder(path) && is_empty_file()
 }

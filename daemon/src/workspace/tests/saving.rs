@@ -147,3 +147,10 @@ async fn many_files_are_saved_as_one_pack_and_still_converted() {
     assert!(objects.contains("in-pack: 200\npacks: 1\n"), "{objects}");
     f.repo.git(&["fsck", "--strict"]);
 }
+
+#[tokio::test]
+async fn of_empty_files_only_a_sandboxs_mount_points_are_left_out() {
+    let f = Fixture::new(&[("a", "1")]).await;
+    let script = "mkdir -p .claude/skills/x; touch .codex .claude/hooks .claude/skills/x/__init__.py";
+    assert_eq!(f.repo.files(&f.work(&f.base, script).await), [".claude/skills/x/__init__.py", "a"]);
+}
