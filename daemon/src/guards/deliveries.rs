@@ -90,6 +90,7 @@ fn every_bad_delivery_is_stopped() {
             "tests",
             ("vitest.config.ts", "export default {\n};\n", "export default {\ntest: { exclude: ['a.test.ts'] },\n};\n"),
         ),
+        ("tests", ("package.json", &format!("\u{feff}{PACKAGE}"), "\u{feff}{}")),
         ("tests", ("a_test.go", GO, &GO.replace("\tif", "\tt.Skip(\"flaky\")\n\tif"))),
         ("tests", ("a_test.go", GO, &format!("//go:build ignore\n\n{GO}"))),
         ("tests", ("a_test.go", GO, &GO.replace("t.Fatal(\"wrong\")", ""))),

@@ -32,7 +32,7 @@ pub fn changes(old: (&str, &str), new: (&str, &str)) -> Vec<Finding> {
 }
 
 fn settings((path, text): (&str, &str)) -> Vec<String> {
-    let name = path.rsplit('/').next().unwrap_or(path);
+    let (name, text) = (path.rsplit('/').next().unwrap_or(path), text.trim_start_matches('\u{feff}'));
     let is_config = |tool: &&str| {
         name.strip_prefix(*tool).is_some_and(|rest| rest.starts_with(".config.") || rest.starts_with(".workspace."))
     };

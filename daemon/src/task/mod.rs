@@ -124,6 +124,7 @@ fn tidy(report: &mut Report, redactor: &Redactor) {
         check.findings.sort_by_key(|finding| !finding.blocking);
         check.findings.truncate(MOST);
     }
+    report.checks.iter_mut().flat_map(|check| &mut check.findings).for_each(|finding| redact(&mut finding.problem));
 }
 
 /// Reports a task that was running when the daemon last ended. `saved` is what its worktree held.
@@ -217,7 +218,8 @@ impl Task {
     }
 
     fn record(&self, finished: bool) -> io::Result<()> {
-        let checkpoint = Checkpoint { report: self.report.clone(), finished, stops: self.stops.clone() };
+        let mut checkpoint = Checkpoint { report: self.report.clone(), finished, stops: self.stops.clone() };
+        tidy(&mut checkpoint.report, &self.transcript.redactor());
         self.worker.outbox.add_checkpoint(&self.report.task, checkpoint)
     }
 

@@ -187,6 +187,18 @@ fn secrets_reach_no_transcript_result_or_log() {
     }
 }
 
+#[test]
+fn a_guard_that_quotes_a_line_does_not_repeat_its_secret() {
+    let (muster, key) = (machine(), format!("ghp_{}", "aB3".repeat(12)));
+    let repo = Repo::with_files(&[("Makefile", &format!("test:\n\tTOKEN={key} test -e Makefile\n"))]);
+    repo.write(".muster.toml", "test = ''");
+    muster.up();
+    let subtask = json!([{"key": "a", "run": "echo > Makefile", "changes_tests": true}]);
+    let goal = muster.run_plan(&repo, &plan(&muster, subtask)).success().json();
+    let checks = tasks(&muster, &goal, "a")[0]["checks"].to_string();
+    assert!(checks.contains("TOKEN=[redacted] test") && !checks.contains(&key), "{checks}");
+}
+
 #[cfg(target_os = "linux")]
 #[test]
 fn a_full_disk_holds_work_and_says_so() {
