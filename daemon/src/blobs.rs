@@ -1,9 +1,8 @@
 //! Logs, evidence, attachments and bundles, each kept under its SHA-256.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, BufWriter, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
 
 use base64::prelude::*;
 use muster_protocol::Artifact;
@@ -12,8 +11,6 @@ use sha2::{Digest, Sha256};
 use tempfile::NamedTempFile;
 
 const CHUNK: u64 = 512 << 10;
-/// The server has the lasting copy.
-const KEPT_FOR: Duration = Duration::from_secs(14 * 86_400);
 
 #[derive(Debug, Clone)]
 pub struct Blobs {
@@ -57,17 +54,6 @@ impl Blobs {
         file.take(CHUNK).read_to_end(&mut bytes)?;
         let data = BASE64_STANDARD.encode(bytes);
         Ok((BlobChunk { sha256: sha256.into(), offset, data, last: next.is_none() }, next))
-    }
-}
-
-/// Removes the files in `folder` that were last written two weeks ago or more. Blocks.
-pub fn prune(folder: &Path) {
-    let is_old = |at: SystemTime| at.elapsed().is_ok_and(|age| age > KEPT_FOR);
-    for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
-        if entry.metadata().and_then(|file| file.modified()).is_ok_and(is_old) {
-            // One that stays is tried again at the next start.
-            let _ = fs::remove_file(entry.path());
-        }
     }
 }
 

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use muster_formats::redact::{Redactor, is_secret_variable};
+use muster_host::disk;
 use muster_host::home::Home;
 use muster_protocol::link::{Offer, ProjectOffer, Request, ToServer};
 use muster_protocol::{Assignment, GoalContext, MAX_REQUEST_BYTES, MachineConfig};
@@ -14,7 +15,7 @@ use tokio::sync::{OnceCell, watch};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
-use crate::blobs::{self, Blobs};
+use crate::blobs::Blobs;
 use crate::link::{self, Connection, Link, Remote};
 use crate::outbox::Outbox;
 use crate::runtime::Runtimes;
@@ -26,6 +27,8 @@ use crate::{lock, request};
 const SLOTS: u32 = 4;
 /// How long a stopping daemon waits for the server to take its last reports. The rest go at the next start.
 const FAREWELL: Duration = Duration::from_secs(5);
+/// For blobs, of which the server has the lasting copy, and for gates' results.
+const KEPT_FOR: Duration = Duration::from_secs(14 * 86_400);
 
 /// How to run a daemon. The lists are added to those of `config`.
 pub struct Options {
@@ -208,7 +211,7 @@ impl Worker {
     pub fn prune(&self) {
         if self.outbox.tasks().is_empty() {
             let folders = [self.blobs.folder.clone(), self.memos.clone()];
-            tokio::task::spawn_blocking(move || folders.iter().for_each(|folder| blobs::prune(folder)));
+            tokio::task::spawn_blocking(move || folders.iter().for_each(|folder| disk::remove_older(folder, KEPT_FOR)));
         }
     }
 

@@ -4,6 +4,7 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::Path;
+use std::time::Duration;
 
 /// Below this much free space, new work should wait.
 pub const LOW_SPACE: u64 = 64 << 20;
@@ -54,6 +55,15 @@ pub fn remove(path: &Path) -> io::Result<()> {
             fs::remove_dir(path)
         }),
         Ok(_) => fs::remove_file(path),
+    }
+}
+
+/// Removes what is in `folder` and was last written more than `age` ago. What cannot be removed is left for next time.
+pub fn remove_older(folder: &Path, age: Duration) {
+    for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
+        if entry.metadata().and_then(|file| file.modified()).is_ok_and(|at| at.elapsed().is_ok_and(|its| its > age)) {
+            let _ = remove(&entry.path());
+        }
     }
 }
 

@@ -11,7 +11,7 @@ use muster_protocol::{Check, CheckOutcome, CheckSource, Commit, Finding, Gate};
 
 use crate::task::{Halt, Place, Task, shares_env_file};
 pub use base::baseline;
-pub use tdd::{is_test_path, prove};
+pub use tdd::prove;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Stage {

@@ -4,6 +4,7 @@ use muster_protocol::{Check, CheckOutcome, CheckSource, Finding, Gate, GateRun};
 use tree_sitter::{Node, Parser};
 
 use super::{Obstacle, base, prepare, run};
+use crate::project::is_test_path;
 use crate::task::{Halt, Place, Task};
 
 /// Proves `commit`, whose gates gave `checks`, against its parent `input`. It leaves the worktree elsewhere.
@@ -100,21 +101,6 @@ async fn check_out_tests_alone(task: &mut Task, place: &Place, input: &str, comm
     Ok(has_tests)
 }
 
-/// Whether the file's name or folder marks it as a test, or as something that only tests use.
-pub fn is_test_path(path: &str) -> bool {
-    const FOLDERS: &str = "test tests spec specs e2e testdata fixtures __tests__ __mocks__ __snapshots__";
-    let (folder, name) = path.rsplit_once('/').unwrap_or(("", path));
-    let stem = name.rsplit_once('.').map_or(name, |(stem, _)| stem);
-    let lower = stem.to_lowercase();
-    let mut words = lower.split(['_', '-', '.']);
-    let (first, last) = (words.next().unwrap_or_default(), words.next_back().unwrap_or_default());
-    folder.to_lowercase().split('/').any(|part| FOLDERS.split(' ').any(|known| known == part))
-        || ["test", "tests", "conftest"].contains(&first)
-        || ["test", "tests", "spec"].contains(&last)
-        || stem.ends_with("Test")
-        || stem.ends_with("Tests")
-}
-
 /// A Rust file, which holds its tests beside its code.
 #[derive(Default)]
 struct Rust {
@@ -160,18 +146,6 @@ impl Rust {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn tests_are_told_by_name_or_folder() {
-        for path in
-            ["tests/a.rs", "a/b_test.go", "test_a.py", "src/a.spec.ts", "a/__tests__/b.js", "ATest.java", "test.sh"]
-        {
-            assert!(is_test_path(path), "{path}");
-        }
-        for path in ["src/latest.rs", "contest/a.py", "src/a.ts", "spec.md"] {
-            assert!(!is_test_path(path), "{path}");
-        }
-    }
 
     #[test]
     fn a_rust_file_gets_the_new_tests_and_keeps_the_old_code() {

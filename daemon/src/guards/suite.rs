@@ -7,7 +7,7 @@ use muster_protocol::Finding;
 use super::file::File;
 use super::finding;
 use super::syntax::Test;
-use crate::gates::is_test_path;
+use crate::project::is_test_path;
 
 /// Two bodies with this share of their words in common are the same test under a new name.
 const SAME_TEST: f64 = 0.6;

@@ -3,6 +3,7 @@
 mod detect;
 mod files;
 mod manifests;
+mod names;
 mod python;
 #[cfg(test)]
 mod tests;
@@ -14,6 +15,7 @@ use muster_protocol::{Command, Gate, ProjectConfig};
 
 use files::Files;
 pub use manifests::{LockFile, is_manifest, lock_file};
+pub use names::{is_env_file, is_test_path};
 
 /// Commands found in a project's manifests.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -60,7 +62,5 @@ pub async fn advice(checkout: &Path, config: &ProjectConfig) -> String {
 pub async fn ignored_env_files(checkout: &Path) -> Vec<String> {
     let list =
         Git::new(checkout).command(["ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"]);
-    let is_env_file =
-        |path: &&str| path.rsplit('/').next().is_some_and(|name| name.starts_with(".env") || name.ends_with(".env"));
-    list.text().await.unwrap_or_default().split('\0').filter(is_env_file).map(String::from).collect()
+    list.text().await.unwrap_or_default().split('\0').filter(|path| is_env_file(path)).map(String::from).collect()
 }

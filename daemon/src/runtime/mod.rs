@@ -17,8 +17,8 @@ mod stream;
 mod turn;
 
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 use std::sync::atomic::AtomicBool;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use muster_host::env::Env;
@@ -26,6 +26,7 @@ use muster_host::process::Command;
 use muster_protocol::{EntryBody, FailureKind, RuntimeConfig, RuntimeInfo, RuntimeKind, Usage};
 use tokio_util::sync::CancellationToken;
 
+use crate::lock;
 pub use discover::Runtimes;
 pub(crate) use placeholders::is_placeholder;
 pub use turn::{End, Event, Events, Session, Turn, TurnReport};
@@ -107,7 +108,7 @@ impl Runtime {
     }
 
     fn learn(&self, report: &TurnReport) {
-        let mut info = self.state();
+        let mut info = lock(&self.info);
         match &report.end {
             End::Replied(_) => info.limited_until = report.limited_until,
             End::Failed(failure) => {
@@ -121,7 +122,7 @@ impl Runtime {
 
     /// What is known so far, at once. A turn can change `limited_until`.
     pub fn info(&self) -> RuntimeInfo {
-        self.state().clone()
+        lock(&self.info).clone()
     }
 
     /// Asks the runtime for its version and login, and checks that it will have a shell. No model is called.
@@ -133,7 +134,7 @@ impl Runtime {
             RuntimeKind::Codex => codex::probe(self).await,
             RuntimeKind::Acp => acp::probe(self).await,
         };
-        let mut info = self.state();
+        let mut info = lock(&self.info);
         *info = RuntimeInfo { version, auth, logged_in, subscription, problems, ..info.clone() };
         info.clone()
     }
@@ -224,17 +225,7 @@ impl Runtime {
     fn tidy(&self) -> std::io::Result<()> {
         const KEPT: Duration = Duration::from_secs(14 * 86_400);
         std::fs::create_dir_all(&self.folder)?;
-        for entry in self.folder.read_dir()?.flatten() {
-            let modified = entry.metadata().and_then(|file| file.modified());
-            if modified.is_ok_and(|at| at.elapsed().is_ok_and(|age| age > KEPT)) {
-                // Another turn may be removing it too.
-                let _ = muster_host::disk::remove(&entry.path());
-            }
-        }
+        muster_host::disk::remove_older(&self.folder, KEPT);
         Ok(())
-    }
-
-    fn state(&self) -> MutexGuard<'_, RuntimeInfo> {
-        self.info.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

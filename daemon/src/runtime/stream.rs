@@ -3,10 +3,9 @@
 use std::time::Duration;
 
 use muster_host::lines::Lines;
-use muster_host::process::{Captured, Child, Command, Exit, Pipe, SpawnError};
+use muster_host::process::{self, Child, Command, Exit, Pipe, SpawnError};
 use muster_protocol::EntryBody;
 use serde_json::Value;
-use tokio::io::AsyncReadExt;
 use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
 
@@ -106,13 +105,7 @@ async fn follow(child: &mut Child, reader: &mut impl Reader, events: &Events, st
 
 /// The start and the end of a child's stderr.
 pub(super) async fn capture(pipe: Option<Pipe>) -> String {
-    let Some(mut pipe) = pipe else { return String::new() };
-    let (mut captured, mut chunk) = (Captured::new(4 << 10), Vec::with_capacity(8 << 10));
-    while pipe.read_buf(&mut chunk).await.is_ok_and(|count| count > 0) {
-        captured.push(&chunk);
-        chunk.clear();
-    }
-    captured.to_string()
+    process::capture(pipe, 4 << 10).await.to_string()
 }
 
 /// A string field, or nothing.

@@ -14,6 +14,7 @@ use tokio::task::JoinHandle;
 use super::place::{self, Place};
 use super::{Halt, Task};
 use crate::lock;
+use crate::project::is_env_file;
 use crate::transcript::read_lines;
 
 const START_TIMEOUT: Span = Span::minutes(2);
@@ -48,8 +49,7 @@ pub struct Down {
 
 /// Whether tasks that run side by side would share what a copied env file names, such as a database.
 pub fn shares_env_file(config: &ProjectConfig) -> bool {
-    let is_env_file = |path: &String| path.rsplit('/').next().is_some_and(|name| name.contains(".env"));
-    config.copy.iter().any(is_env_file) && !place::declares_isolation(config)
+    config.copy.iter().any(|path| is_env_file(path)) && !place::declares_isolation(config)
 }
 
 /// Whether tasks that run side by side would start their services on the same ports.

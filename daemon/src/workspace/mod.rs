@@ -28,7 +28,7 @@ mod worktree;
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use anyhow::Result;
 use muster_host::home::Home;
@@ -43,6 +43,7 @@ pub use merge::Merged;
 pub use pool::Trust;
 pub use worktree::{Leftovers, Worktree};
 
+use crate::lock;
 use pool::Pool;
 use repository::Repository;
 
@@ -105,9 +106,5 @@ where
     T: Send + 'static,
 {
     let value = value.clone();
-    tokio::task::spawn_blocking(move || work(&value)).await?
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+    crate::blocking(move || work(&value)).await
 }

@@ -12,7 +12,6 @@ use muster_host::home::Home;
 use muster_host::sandbox::ToolCaches;
 use muster_protocol::{Commit, GoalContext, PoolConfig, ProjectConfig};
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
 
 use super::lock;
 use super::repository::Repository;
@@ -99,8 +98,9 @@ pub(super) struct Pool {
     caches: Mutex<HashMap<PathBuf, (Arc<ToolCaches>, SystemTime)>>,
 }
 
+/// As long as a commit id.
 pub(super) fn digest(bytes: &[u8]) -> String {
-    hex::encode(&Sha256::digest(bytes)[..20])
+    crate::blobs::digest(bytes)[..40].into()
 }
 
 pub(super) fn age(time: SystemTime) -> Duration {

@@ -262,7 +262,8 @@ impl fmt::Display for Captured {
     }
 }
 
-async fn capture(pipe: Option<Pipe>, limit: usize) -> Captured {
+/// Reads `pipe` to its end, keeping at most `limit` bytes.
+pub async fn capture(pipe: Option<Pipe>, limit: usize) -> Captured {
     let mut captured = Captured::new(limit);
     let Some(mut pipe) = pipe else { return captured };
     let mut chunk = Vec::with_capacity(32 << 10);

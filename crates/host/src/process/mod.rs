@@ -19,7 +19,7 @@ use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-pub use child::{Captured, Child, Exit, Handle, Output, Pipe, Stdin};
+pub use child::{Captured, Child, Exit, Handle, Output, Pipe, Stdin, capture};
 pub use supervisor::init;
 
 use crate::env::{self, Env};

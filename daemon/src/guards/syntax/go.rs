@@ -3,7 +3,7 @@
 use tree_sitter::Node;
 
 use super::{Outline, Source, says_unwritten, statements};
-use crate::gates::is_test_path;
+use crate::project::is_test_path;
 
 pub(super) fn visit(source: &Source, function: Node, outline: &mut Outline) {
     let is_function = matches!(function.kind(), "function_declaration" | "method_declaration");

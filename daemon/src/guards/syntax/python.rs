@@ -3,7 +3,7 @@
 use tree_sitter::Node;
 
 use super::{Outline, Source, ancestors, statements};
-use crate::gates::is_test_path;
+use crate::project::is_test_path;
 
 pub(super) fn visit(source: &Source, function: Node, outline: &mut Outline) {
     let Some(body) = function.child_by_field_name("body").filter(|_| function.kind() == "function_definition") else {

@@ -3,7 +3,7 @@
 use tree_sitter::Node;
 
 use super::{Outline, Source, ancestors, line, says_unwritten, statements};
-use crate::gates::is_test_path;
+use crate::project::is_test_path;
 
 pub(super) fn visit(source: &Source, node: Node, outline: &mut Outline) {
     match node.kind() {

@@ -209,16 +209,7 @@ fn ending(runtime: &Runtime, turn: &Turn, outcome: Result<Outcome, Error>) -> En
 fn forget_old_conversations(folder: &Path) {
     static SWEPT: Once = Once::new();
     SWEPT.call_once(|| {
-        let files = folder.read_dir().into_iter().flatten().flatten();
-        tokio::task::spawn_blocking(move || {
-            for file in files {
-                let age = file.metadata().and_then(|facts| facts.modified()).ok().and_then(|at| at.elapsed().ok());
-                if age > Some(KEEP_CONVERSATIONS)
-                    && let Err(error) = std::fs::remove_file(file.path())
-                {
-                    tracing::warn!(%error, file = %file.path().display(), "an old conversation was not removed");
-                }
-            }
-        });
+        let folder = folder.to_owned();
+        tokio::task::spawn_blocking(move || muster_host::disk::remove_older(&folder, KEEP_CONVERSATIONS));
     });
 }
