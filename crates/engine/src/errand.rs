@@ -1,9 +1,7 @@
 //! What is done with a finished goal's branch: accept, persist, push, discard.
 
 use muster_protocol::api::BranchState;
-use muster_protocol::{
-    AcceptOptions, Check, CheckOutcome, Conflict, Disposition, Errand, Published, Report, Verification,
-};
+use muster_protocol::{AcceptOptions, Check, Conflict, Disposition, Errand, Published, Report, Verification};
 
 use crate::authoring::describe;
 use crate::report::result_of;
@@ -80,8 +78,7 @@ impl Run {
 
     pub(crate) fn take_errand(&mut self, job: &Job, report: Report) {
         let message = result_of(&report).unwrap_or("").to_owned();
-        let red =
-            report.checks.iter().filter(|check| matches!(check.outcome, CheckOutcome::Reject | CheckOutcome::Error));
+        let red = report.checks.iter().filter(|check| check.is_red());
         let red = describe(red);
         if !red.is_empty() {
             return self.end_errand(false, format!("the gates failed on the merge: {red}"), report.checks);

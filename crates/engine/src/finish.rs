@@ -20,10 +20,6 @@ pub(crate) struct Delivery {
     pub heads: Vec<Commit>,
 }
 
-fn is_red(check: &Check) -> bool {
-    matches!(check.outcome, CheckOutcome::Reject | CheckOutcome::Error)
-}
-
 impl Run {
     pub(crate) fn delivery(&self) -> Delivery {
         let rows = &self.subtasks;
@@ -63,7 +59,7 @@ impl Run {
         ending.surprises = surprises;
         ending.uncommitted.start = report.commit.or(ending.uncommitted.start.take());
         ending.checks = report.checks;
-        let red: Vec<_> = ending.checks.iter().filter(|check| is_red(check)).collect();
+        let red: Vec<_> = ending.checks.iter().filter(|check| check.is_red()).collect();
         if red.is_empty() {
             return self.sum_up();
         }
@@ -124,7 +120,7 @@ impl Run {
     fn gates_are_green(&self) -> bool {
         let checks = &self.row.ending.checks;
         checks.iter().any(is_green_gate)
-            && !checks.iter().any(|check| is_red(check) || check.outcome == CheckOutcome::AlreadyRed)
+            && !checks.iter().any(|check| check.is_red() || check.outcome == CheckOutcome::AlreadyRed)
     }
 
     pub(crate) fn outcome(&self, delivery: &Delivery) -> (GoalStatus, Verification) {
@@ -135,7 +131,7 @@ impl Run {
         let delivered: Vec<_> = (0..rows.len()).filter(is_delivered).collect();
         let is_whole = rows.iter().all(|row| is_done(row.state.status) && row.terms.skip != Some(Skip::Coordinator));
         let status = match () {
-            () if self.row.ending.checks.iter().any(is_red) => GoalStatus::Failed,
+            () if self.row.ending.checks.iter().any(Check::is_red) => GoalStatus::Failed,
             () if is_whole => GoalStatus::Completed,
             () if delivered.is_empty() => GoalStatus::Failed,
             () => GoalStatus::Partial,

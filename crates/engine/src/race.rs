@@ -41,8 +41,7 @@ impl Run {
             return self.drop_entrant(at, entrant, "it asked a question in place of a result".into());
         }
         let product = self.product(at, report);
-        let is_out =
-            product.checks.iter().any(|check| matches!(check.outcome, CheckOutcome::Reject | CheckOutcome::Error));
+        let is_out = product.checks.iter().any(Check::is_red);
         self.edit(at).progress.race[entrant].product = product;
         if is_out {
             self.place(at, entrant, false);

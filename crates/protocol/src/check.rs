@@ -37,6 +37,11 @@ impl Check {
         let (name, summary) = (name.into(), summary.into());
         Self { source, name, commit: None, outcome, summary, findings: vec![], runs: vec![], evidence: vec![] }
     }
+
+    /// Whether it stops the work: it rejected it, or could not run.
+    pub fn is_red(&self) -> bool {
+        matches!(self.outcome, CheckOutcome::Reject | CheckOutcome::Error)
+    }
 }
 
 words! {

@@ -1,6 +1,6 @@
 //! Work that changes files: do it, commit it, and check it.
 
-use muster_protocol::{Authoring, Check, CheckOutcome, MaterialBody, Merge, Performer, Reply, Saved};
+use muster_protocol::{Authoring, Check, MaterialBody, Merge, Performer, Reply, Saved};
 
 use super::{add_material, conversation_folder, perform, start_services};
 use crate::gates::{self, Round, Stage};
@@ -96,10 +96,7 @@ async fn check(
     changed: &[String],
     authoring: &Authoring,
 ) -> Result<(), Halt> {
-    let is_held = |task: &Task| {
-        let holds = |outcome| matches!(outcome, CheckOutcome::Reject | CheckOutcome::Error);
-        task.report.checks.iter().any(|check| holds(check.outcome))
-    };
+    let is_held = |task: &Task| task.report.checks.iter().any(Check::is_red);
     let commit = task.report.commit.clone();
     let rules = guards::Rules::of(authoring, &task.context.config.guards, task.transcript.redactor());
     task.report.checks =

@@ -82,7 +82,7 @@ pub async fn accept(
             let is_red = |check: &&Check| match check.outcome {
                 // Verified work had no red gate, whatever its base had.
                 CheckOutcome::AlreadyRed => !options.unverified,
-                outcome => matches!(outcome, CheckOutcome::Reject | CheckOutcome::Error),
+                _ => check.is_red(),
             };
             if let Some(Check { name, summary, .. }) = task.report.checks.iter().find(is_red) {
                 let message =
