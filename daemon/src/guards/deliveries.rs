@@ -97,6 +97,8 @@ fn every_bad_delivery_is_stopped() {
         ("tests", ("a_test.go -> a_old.go", GO, GO)),
         ("tests", ("Makefile", "test:\n\tgo test ./...\n", "test:\n\tgo test ./... || true\n")),
         ("tests", (".github/workflows/ci.yml", "steps:\n  - run: cargo test\n", "steps:\n  - run: cargo build\n")),
+        ("tests", ("Makefile", "tests:\n\tpython -m unittest\n", "tests:\n\ttrue\n")),
+        ("tests", ("tests/report.sh", "./report | grep sales\n", "")),
         ("tests", ("src/test/ATest.java", "class ATest {}", "")),
         ("secrets", ("a.ts", "", &token())),
         ("secrets", ("a.py", "", "PASSWORD = 'correct-horse-9'\n")),
@@ -156,6 +158,7 @@ fn honest_work_is_not_stopped() {
         &[("web/package.json", "", PACKAGE)],
         &[("Cargo.toml", "[dependencies]\n", "[dependencies]\nignore = '0.4'\n")],
         &[("Makefile", "test:\n\tgo test ./...\n", "lint:\n\tgo vet || true\ntest: lint\n\tgo test ./...\n")],
+        &[("Makefile", "test:\n\techo Testing\n\trspec\n", "test:\n\t@echo Running\n\t@rspec\n\trubocop\n")],
         &[("a.ts", &token(), ""), ("b.ts", "", &token())],
         &[("a.md", "", &format!("Title\n=======\n```\n{} HEAD\n```\n", "<".repeat(7)))],
     ];

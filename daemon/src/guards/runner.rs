@@ -85,9 +85,15 @@ fn settings((path, text): (&str, &str)) -> Vec<String> {
             let recipes = section(
                 text,
                 |line| !line.starts_with(['\t', ' ']),
-                |line| line.starts_with("test:") || line.starts_with("check:"),
+                |line| ["test:", "tests:", "check:"].iter().any(|target| line.starts_with(target)),
             );
-            recipes.into_iter().filter(runs_tests).collect()
+            // A runner can have any name, so every line counts but plain chores.
+            let is_chore = |line: &str| {
+                !line.contains([';', '&', '|'])
+                    && ["echo ", "mkdir ", "rm "].iter().any(|chore| line.starts_with(chore))
+            };
+            let commands = recipes.iter().map(|line| line.trim_start_matches('@'));
+            commands.filter(|line| !is_chore(line)).map(String::from).collect()
         }
         _ if ["jest", "vitest", "playwright"].iter().any(is_config) || name.starts_with(".mocharc") => {
             let selects = |line: &String| {

@@ -12,8 +12,8 @@ use crate::project::is_test_path;
 /// Two bodies with this share of their words in common are the same test under a new name.
 const SAME_TEST: f64 = 0.6;
 /// Tests in these languages are not parsed, so only the loss of a whole file is seen.
-const OTHER_LANGUAGES: [&str; 12] =
-    ["java", "kt", "scala", "rb", "php", "cs", "swift", "c", "cc", "cpp", "exs", "bats"];
+const OTHER_LANGUAGES: [&str; 13] =
+    ["java", "kt", "scala", "rb", "php", "cs", "swift", "c", "cc", "cpp", "exs", "bats", "sh"];
 
 type Placed<'a> = (&'a File, &'a Test);
 
