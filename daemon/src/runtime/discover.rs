@@ -86,7 +86,7 @@ impl Runtime {
         let runtime = Self { folder, name, config, info: Mutex::new(info), installed: false.into() };
         let lacks_model =
             runtime.config.kind == RuntimeKind::Builtin && builtin::Settings::own_model(&runtime).is_none();
-        runtime.state().lacks_model = lacks_model;
+        crate::lock(&runtime.info).lacks_model = lacks_model;
         runtime.look_for_program();
         runtime
     }
