@@ -1,12 +1,12 @@
 //! Pausing: on request, and when a budget is reached.
 
-use muster_protocol::{Budget, GoalOptions, GoalStatus, Millis, NeedKind};
+use muster_protocol::{Budget, GoalOptions, GoalStatus, NeedKind};
 
+use crate::admission::DAY;
 use crate::needs::Ask;
 use crate::rows::Frozen;
 use crate::{Refusal, Run};
 
-const DAY: Millis = 86_400_000;
 const OPTIONS: [&str; 2] = ["continue", "stop"];
 
 /// What a goal may spend before it asks, and again after each yes.
