@@ -180,3 +180,22 @@ fn yarn_gets_the_tokens_for_installs_and_a_publishing_token_stays_behind() {
         "{seen}"
     );
 }
+
+#[test]
+fn tests_that_write_into_the_home_pass_and_leave_it_alone() {
+    let muster = crate::muster();
+    std::fs::write(muster.user_home().join(".gitconfig"), "[user]\nname = Kept\n").unwrap();
+    std::fs::write(muster.user_home().join("diary"), "private").unwrap();
+    muster.up();
+    let test =
+        "mkdir ~/.tool-$$ && git config --global user.name | grep Kept && ! cat ~/diary && ! echo >> ~/.gitconfig";
+    let repo = Repo::with_files(&[(".muster.toml", &format!("test = '{test}'"))]);
+    let goal = muster.run_plan(&repo, "subtasks: [{key: a, run: echo > a}]").success().json();
+    assert_eq!(
+        (&goal["checks"][0]["outcome"], &goal["subtasks"][0]["denials"]),
+        (&json!("pass"), &json!([])),
+        "{goal:#}"
+    );
+    let mut entries = muster.user_home().read_dir().unwrap();
+    assert!(!entries.any(|entry| entry.unwrap().file_name().to_string_lossy().starts_with(".tool")));
+}

@@ -3,6 +3,7 @@
 use std::io::Write;
 use std::time::Instant;
 
+use muster_host::sandbox;
 use muster_protocol::{Check, CheckOutcome, CheckSource, Finding, Gate, GateRun};
 
 use super::reading::{Reading, new_failures};
@@ -35,8 +36,20 @@ impl Run {
     }
 }
 
-/// Runs the gate's command once, and keeps its log.
+/// Gives the gate's command one try, and keeps its log. If the sandbox kept it from making something in the person's
+/// home, as old versions of nyc do, the try that counts is one with a home of its own.
 pub async fn once(task: &mut Task, place: &Place, gate: &Gate, phase: &str) -> Result<Run, Halt> {
+    let mut run = logged(task, place, gate, phase).await?;
+    if place.confined && !run.ran.ending.success() && sandbox::wanted_home(&run.ran.excerpt) {
+        task.transcript.notice("The gate writes into your home, so it gets a temporary one.");
+        let (place, _home) = place.with_own_home(task)?;
+        run = logged(task, &place, gate, phase).await?;
+    }
+    task.note_denial(place, &mut run.ran);
+    Ok(run)
+}
+
+async fn logged(task: &mut Task, place: &Place, gate: &Gate, phase: &str) -> Result<Run, Halt> {
     task.transcript.notice(format!("Gate {} ({phase}): {}", gate.name, gate.run));
     let command = place.command(&gate.run)?.merge_stderr().cwd(place.folder.join(gate.cwd.as_deref().unwrap_or(".")));
     let (redactor, folder) = (task.transcript.redactor(), format!("{}/", place.folder.display()));
@@ -53,9 +66,8 @@ pub async fn once(task: &mut Task, place: &Place, gate: &Gate, phase: &str) -> R
         written = log.write_all(text.as_bytes());
     };
     let began = Instant::now();
-    let mut ran = task.run_command(command, String::new(), gate.timeout.unwrap_or(TIMEOUT), record).await?;
+    let ran = task.run_command(command, String::new(), gate.timeout.unwrap_or(TIMEOUT), record).await?;
     let duration_ms = u64::try_from(began.elapsed().as_millis()).unwrap_or(u64::MAX);
-    task.note_denial(place, &mut ran);
     written?;
     if left_out > 0 {
         writeln!(log, "\n[{left_out} bytes left out: a log holds {} MiB]", LARGEST_LOG >> 20)?;

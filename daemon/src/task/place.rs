@@ -5,9 +5,10 @@ use std::sync::{LazyLock, OnceLock};
 
 use muster_host::env::Env;
 use muster_host::process;
-use muster_host::sandbox::{Policy, Sandbox, SandboxError, ToolCaches};
+use muster_host::sandbox::{self, Policy, Sandbox, SandboxError, ToolCaches};
 use muster_protocol::{Command, MachineConfig, NetworkMode, ProjectConfig, Switch};
 use regex::Regex;
+use tempfile::TempDir;
 
 use super::Task;
 
@@ -56,6 +57,14 @@ impl Place {
     /// For commands that fetch packages, whatever authors may reach.
     pub fn online(&self) -> Self {
         self.with(|policy| Policy { ports: None, ..policy })
+    }
+
+    /// With a `HOME` that can be added to, which lasts as long as the folder that comes with it.
+    pub fn with_own_home(&self, task: &Task) -> std::io::Result<(Self, TempDir)> {
+        let (mut place, home) = (self.clone(), tempfile::tempdir_in(&task.slot.temp)?);
+        sandbox::mirror_home(home.path())?;
+        place.env.insert("HOME".into(), text(home.path()));
+        Ok((place, home))
     }
 
     pub fn read_only(&self) -> Self {

@@ -1,6 +1,7 @@
 //! Confines code that agents wrote: Landlock on Linux and Seatbelt on macOS, from one [`Policy`].
 
 mod caches;
+mod home;
 #[cfg(target_os = "linux")]
 mod landlock;
 mod npmrc;
@@ -15,6 +16,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 pub use caches::ToolCaches;
+pub use home::{mirror_home, wanted_home};
 pub use readable::private_paths;
 
 /// Why there is no sandbox.
@@ -113,15 +115,18 @@ pub fn check() -> Result<&'static str, SandboxError> {
 
 /// If a confined command's output shows that it was refused something, that line and the setting that allows it.
 pub fn explain_denial(output: &str) -> Option<String> {
-    const SIGNS: [&str; 4] = ["permission denied", "operation not permitted", "eacces", "eperm:"];
-    let line = output.lines().find(|line| {
-        let line = line.to_ascii_lowercase();
-        SIGNS.iter().any(|sign| line.contains(sign))
-    })?;
-    let line: String = line.trim().chars().take(300).collect();
+    let line: String = denial(output)?.trim().chars().take(300).collect();
     Some(format!(
         "The sandbox may have refused this: {line}\nTo allow a path, add it to `sandbox_read` or `sandbox_write` in config.toml."
     ))
+}
+
+fn denial(output: &str) -> Option<&str> {
+    const SIGNS: [&str; 4] = ["permission denied", "operation not permitted", "eacces", "eperm:"];
+    output.lines().find(|line| {
+        let line = line.to_ascii_lowercase();
+        SIGNS.iter().any(|sign| line.contains(sign))
+    })
 }
 
 #[cfg(target_os = "linux")]
