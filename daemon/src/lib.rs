@@ -10,6 +10,7 @@ pub mod workspace;
 mod blobs;
 mod gates;
 mod link;
+mod mcp_file;
 mod outbox;
 mod request;
 mod task;

@@ -1,23 +1,19 @@
 //! Reads and errands that the server asks for, and that take no slot.
 
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use muster_host::git::{self, Git};
-use muster_host::home::Home;
 use muster_protocol::api::Checkout;
 use muster_protocol::link::{Inspection, ProjectOffer, Request, Response, ToServer, Want};
-use muster_protocol::{Conversation, GoalContext, McpFile, McpServer, Merge, ProjectConfig, Report, Saved, Switch};
-use serde::Deserialize;
+use muster_protocol::{Conversation, GoalContext, Merge, ProjectConfig, Report, Saved, Switch};
 
-use crate::blobs::digest;
 use crate::link::Connection;
 use crate::task::{self, Halt, Task, Wanted};
 use crate::worker::Worker;
 use crate::workspace::Leftovers;
-use crate::{blocking, config, roles};
+use crate::{blocking, config, mcp_file, roles};
 
 pub async fn answer(worker: &Arc<Worker>, connection: &Connection, request: Request) -> Result<Response> {
     Ok(match request {
@@ -103,10 +99,7 @@ async fn inspect(
     let (config, roles) = read.await?;
     let mut found = worker.workspaces.inspect(&top, base, include_dirty, goal, config).await?;
     found.notices.extend(sharing_notice(&found.config));
-    let mcp = read_mcp(&worker.home, &top, &found.project).unwrap_or_else(|error| {
-        found.notices.push(format!("The servers of .mcp.json are not used: {error:#}"));
-        None
-    });
+    let mcp = mcp_file::read(&worker.home, &top, &found.project, &mut found.notices);
     let offered = ProjectOffer { repo: found.repo.clone(), project: found.project.clone() };
     worker.offer.send_if_modified(|offer| {
         let is_new = !offer.projects.contains(&offered);
@@ -125,29 +118,6 @@ fn sharing_notice(config: &ProjectConfig) -> Option<String> {
     } else {
         None
     }
-}
-
-fn read_mcp(home: &Home, checkout: &Path, project: &str) -> Result<Option<McpFile>> {
-    #[derive(Deserialize)]
-    struct File {
-        #[serde(default, rename = "mcpServers")]
-        servers: BTreeMap<String, McpServer>,
-    }
-    let Ok(bytes) = std::fs::read(checkout.join(".mcp.json")) else { return Ok(None) };
-    let File { servers } = muster_formats::read::json(".mcp.json", &bytes)?;
-    let digest = digest(serde_json::to_vec(&servers)?);
-    let approved = approval_file(home, project, &digest).exists();
-    Ok((!servers.is_empty()).then_some(McpFile { digest, servers, approved }))
-}
-
-fn approval_file(home: &Home, project: &str, content: &str) -> PathBuf {
-    home.root().join("daemon/approved").join(digest(format!("{project} {content}")))
-}
-
-/// Records that a person has approved these servers, so that later goals need not ask.
-pub fn remember_approval(home: &Home, project: &str, file: &McpFile) -> Result<()> {
-    home.folder("daemon/approved")?;
-    Ok(std::fs::write(approval_file(home, project, &file.digest), "")?)
 }
 
 /// Sends the server the part of a new goal's base that was never pushed. A clone with no remote has no such part

@@ -40,6 +40,8 @@ fn a_faulty_file_or_folder_starts_no_server() {
     assert_refused(muster.run_plan(&repo, plan), "config.toml:3: unknown field `max_worktree`");
     repo.write(".muster.toml", "tests = 'make'");
     assert_refused(muster.run_plan(&repo, plan), "did you mean `test`?");
+    repo.write(".muster.toml", "[mcp.docs]\ncommand = 'docs'\narg = ['--port']");
+    assert_refused(muster.run_plan(&repo, plan), "did you mean `args`?");
     assert!(!muster.home().join("server.json").exists());
 }
 

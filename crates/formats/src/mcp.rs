@@ -14,24 +14,16 @@ use crate::read::{self, ReadError};
 #[derive(Clone, PartialEq)]
 pub struct Server {
     pub address: Address,
+    /// `stdio`, `http` or `sse`, where the file says which.
+    pub transport: Option<&'static str>,
     /// The longest that one call may take.
     pub timeout: Option<Duration>,
 }
 
 #[derive(Clone, PartialEq)]
 pub enum Address {
-    Command {
-        program: String,
-        args: Vec<String>,
-        env: BTreeMap<String, String>,
-        cwd: Option<String>,
-    },
-    /// `sse` is `None` where the file does not say whether the server has that older transport.
-    Url {
-        url: String,
-        headers: BTreeMap<String, String>,
-        sse: Option<bool>,
-    },
+    Command { program: String, args: Vec<String>, env: BTreeMap<String, String>, cwd: Option<String> },
+    Url { url: String, headers: BTreeMap<String, String> },
 }
 
 #[derive(Deserialize)]
@@ -83,22 +75,23 @@ impl Entry {
         let set = |values: Option<BTreeMap<String, Value>>| {
             values.into_iter().flatten().filter_map(|(name, value)| Some((name, text(&value)?))).collect()
         };
-        let kind = self.kind.map(|kind| kind.to_lowercase().replace(['-', '_', ' '], ""));
-        let address = match (kind.as_deref(), self.command, self.url) {
+        let transport = match self.kind.map(|kind| kind.to_lowercase().replace(['-', '_', ' '], "")).as_deref() {
+            None => None,
+            Some("stdio") => Some("stdio"),
+            Some("http" | "streamablehttp") => Some("http"),
+            Some("sse") => Some("sse"),
+            Some(kind) => return Err(format!("its type is `{kind}`: make it stdio, http or sse")),
+        };
+        let address = match (transport, self.command, self.url) {
             (None | Some("stdio"), Some(command), None) => {
                 let args = self.args.iter().flatten().map(text).collect::<Option<_>>();
                 let args = args.ok_or("one of its `args` is null: remove it")?;
                 Address::Command { program: command.trim().into(), args, env: set(self.env), cwd: self.cwd }
             }
-            (kind @ (None | Some("http" | "streamablehttp" | "sse")), None, Some(url)) => {
-                Address::Url { url, headers: set(self.headers), sse: kind.map(|kind| kind == "sse") }
-            }
-            (Some(kind), ..) if !["stdio", "http", "streamablehttp", "sse"].contains(&kind) => {
-                return Err(format!("its type is `{kind}`: make it stdio, http or sse"));
-            }
+            (None | Some("http" | "sse"), None, Some(url)) => Address::Url { url, headers: set(self.headers) },
             _ => return Err("give it either `command` (type stdio) or `url` (type http or sse)".into()),
         };
-        Ok(Server { address, timeout: timeout.transpose()? })
+        Ok(Server { address, transport, timeout: timeout.transpose()? })
     }
 }
 
@@ -136,7 +129,7 @@ mod tests {
         let typed = r#"{"command": "s", "args": [8], "env": {"A": true, "B": null}, "timeout_seconds": "30", "x": []}"#;
         let env = BTreeMap::from([("A".into(), "true".into())]);
         let address = Address::Command { program: "s".into(), args: vec!["8".into()], env, cwd: None };
-        assert!(server(typed) == Some(Ok(Server { address, timeout: Some(Duration::from_secs(30)) })));
+        assert!(server(typed) == Some(Ok(Server { address, transport: None, timeout: Some(Duration::from_secs(30)) })));
         assert!(server(r#"{"command": "s", "disabled": "True"}"#).is_none());
     }
 

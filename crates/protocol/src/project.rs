@@ -141,9 +141,9 @@ pub struct GuardConfig {
     pub max_file_bytes: Option<u64>,
 }
 
-/// An entry of an `mcpServers` table: a command, or a URL.
+/// An MCP server: a command, or a URL.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(default)]
+#[serde(default, deny_unknown_fields)]
 pub struct McpServer {
     /// `stdio`, `http` or `sse`.
     #[serde(rename = "type", skip_serializing_if = "is_default")]

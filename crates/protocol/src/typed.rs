@@ -37,7 +37,7 @@ impl<'de> Visitor<'de> for TextOrList {
     type Value = Typed;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("text, or a list of texts (put quotes around text that contains `: `)")
+        f.write_str("text, or a list of texts (put quotes around a number, or text that contains `: `)")
     }
 
     fn visit_str<E: de::Error>(self, text: &str) -> Result<Typed, E> {

@@ -72,7 +72,7 @@ impl Task {
         let config = &self.context.config;
         let mut mcp = BTreeMap::new();
         if let Some(file) = &agent.mcp {
-            crate::request::remember_approval(&self.worker.home, &self.context.project, file)?;
+            crate::mcp_file::remember_approval(&self.worker.home, &self.context.project, file)?;
             mcp.clone_from(&file.servers);
         }
         mcp.extend(config.mcp.clone().into_iter().chain(tools));

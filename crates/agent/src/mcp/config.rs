@@ -53,8 +53,8 @@ impl ServerConfig {
     /// `file` names it in errors.
     pub fn parse(file: &str, bytes: &[u8]) -> Result<Vec<Self>> {
         let config = |(name, server): (String, Result<mcp::Server, String>)| {
-            let read = server.and_then(|server| Ok((transport(server.address)?, server.timeout)));
-            let (transport, timeout) = read.map_err(|cause| Error::at(format!("{file}: server `{name}`"), cause))?;
+            let read = server.and_then(|server| Ok((server.timeout, transport(server)?)));
+            let (timeout, transport) = read.map_err(|cause| Error::at(format!("{file}: server `{name}`"), cause))?;
             let config = Self::new(name, transport);
             Ok(Self { timeout: timeout.unwrap_or(config.timeout), ..config })
         };
@@ -62,20 +62,21 @@ impl ServerConfig {
     }
 }
 
-fn transport(address: Address) -> Result<Transport, String> {
+fn transport(server: mcp::Server) -> Result<Transport, String> {
     let expand_all = |values: BTreeMap<String, String>| {
         values.into_iter().map(|(name, value)| Ok((name, expand(&value)?))).collect::<Result<_, String>>()
     };
-    match address {
+    match server.address {
         Address::Command { program, args, env, cwd } => {
             let argv = std::iter::once(&program).chain(&args).map(|word| expand(word)).collect::<Result<_, _>>()?;
             let cwd = cwd.map(|cwd| expand(&cwd)).transpose()?.map(PathBuf::from);
             Ok(Transport::Stdio { argv, env: expand_all(env)?, cwd })
         }
-        Address::Url { url: written, headers, sse } => {
+        Address::Url { url: written, headers } => {
             let (url, headers) = (expand(&written)?, expand_all(headers)?);
             let parsed = http::parse_url(&url).map_err(|_| format!("`{written}` is not an http or https URL"))?;
-            let is_sse = sse.unwrap_or_else(|| parsed.path().trim_end_matches('/').ends_with("/sse"));
+            let is_sse =
+                server.transport.map_or(parsed.path().trim_end_matches('/').ends_with("/sse"), |kind| kind == "sse");
             Ok(if is_sse { Transport::Sse { url, headers } } else { Transport::Http { url, headers } })
         }
     }
