@@ -64,11 +64,6 @@ impl Run {
         }
     }
 
-    /// Says whether [`Action::Answer`] would take this answer, so that several can be given all or nothing.
-    pub fn check_answer(&self, answer: &Answer) -> Result<(), Refusal> {
-        self.read_answer(answer).map(drop)
-    }
-
     fn read_answer(&self, answer: &Answer) -> Result<Reading, Refusal> {
         let Some(need) = self.needs.iter().find(|need| need.id == answer.need) else {
             return Err(Refusal::Conflict(format!(

@@ -150,9 +150,7 @@ fn a_question_holds_no_slot_and_its_deadline_only_tells_unless_asked() {
         if !takes {
             let need = goal.need(NeedKind::Question);
             assert!(need.overdue);
-            assert!(
-                goal.run.check_answer(&Answer { need: need.id, choice: Some("Redis".into()), note: None }).is_err()
-            );
+            assert!(goal.try_act(json!({ "action": "answer", "need": need.id, "choice": "Redis" })).is_err());
             goal.answer(NeedKind::Question, "2");
         }
         let resumed = goal.claim("a");
