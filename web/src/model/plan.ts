@@ -12,3 +12,10 @@ export function replaceSubtask(specs: SubtaskSpec[], old: SubtaskSpec, next?: Su
     return { ...spec, depends_on: [...new Set(spec.depends_on.flatMap((key) => (key === old.key ? heirs : key)))] };
   });
 }
+
+export const shellWord = (text: string) =>
+  /^[\w=./:,@%+-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`;
+
+/** A command as a shell would take it, so that a list which is edited as a line keeps its words. */
+export const commandLine = (run: SubtaskSpec["run"]) =>
+  (Array.isArray(run) ? run.map(shellWord).join(" ") : (run ?? "")).trim();

@@ -3,6 +3,7 @@ import { useState } from "react";
 import { daemonsQuery, rolesQuery } from "../api/queries";
 import type { SubtaskSpec } from "../api/schema";
 import { t, word } from "../i18n";
+import { commandLine } from "../model/plan";
 import { Checkbox, Choices, Input, Select, TextArea, type Values } from "../ui/form";
 import { RoleDot } from "../ui/status";
 
@@ -86,8 +87,6 @@ export const readContract = (values: Values) => ({
   acceptance: values.lines("acceptance"),
   paths: values.lines("paths"),
 });
-
-export const commandLine = (run: SubtaskSpec["run"]) => (Array.isArray(run) ? run.join(" ") : (run ?? "")).trim();
 
 /** A whole subtask: a new one, or `spec`. It may depend on any of `others`. */
 export function SpecFields({ repo, spec, others }: { repo: string; spec?: SubtaskSpec; others: SubtaskSpec[] }) {

@@ -2,6 +2,7 @@ import { Gavel, Hand, MessageSquare, Pencil, RefreshCw, RotateCcw, SkipForward, 
 import type { Goal, Subtask } from "../api/schema";
 import { t } from "../i18n";
 import { isDone } from "../model/events";
+import { shellWord } from "../model/plan";
 import { CommandLine } from "../ui/button";
 import { TextArea } from "../ui/form";
 import type { Command } from "../ui/menu";
@@ -53,8 +54,6 @@ const takeOver = (goal: Goal, { key }: Subtask) =>
     fields: <CommandLine text={`muster takeover ${goal.id} ${shellWord(key)}`} />,
     action: () => ({ action: "take_over", key }),
   });
-
-const shellWord = (text: string) => (/^[\w.-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`);
 
 export const handBack = (goal: Goal, key: string) =>
   asked(goal, {

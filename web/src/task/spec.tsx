@@ -1,6 +1,6 @@
 import type { SubtaskSpec } from "../api/schema";
 import { t } from "../i18n";
-import { commandLine } from "../steer/fields";
+import { commandLine } from "../model/plan";
 import { Prose } from "../ui/text";
 
 /** A subtask as it was planned. */

@@ -2,7 +2,7 @@ import { describe, expect, test } from "vitest";
 import type { Entry, Event, Goal, Subtask, Task } from "../../src/api/schema";
 import { applyEvents, NO_USAGE, replay } from "../../src/model/events";
 import { formatCost } from "../../src/model/format";
-import { replaceSubtask } from "../../src/model/plan";
+import { commandLine, replaceSubtask } from "../../src/model/plan";
 import { everyDay, total } from "../../src/model/stats";
 import { Transcript } from "../../src/model/transcript";
 import { criticalPath, toTree } from "../../src/model/tree";
@@ -69,6 +69,10 @@ describe("the plan", () => {
       subtask("later", ["join"]),
     ];
     expect([...criticalPath(plan)]).toEqual(["join", "slow"]);
+  });
+
+  test("a list is shown with the quotes that keep its words apart", () => {
+    expect(commandLine(["grep", "--color=never", "it's here", "$a"])).toBe(`grep --color=never 'it'\\''s here' '$a'`);
   });
 
   test("dependents follow a new key, and inherit from a removed subtask", () => {
