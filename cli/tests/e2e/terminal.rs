@@ -1,7 +1,9 @@
 //! A person at a terminal.
 #![cfg(target_os = "linux")]
 
-use muster_testkit::{Agent, Model, Muster, Output, Process, Repo, Step};
+use std::io::Write;
+
+use muster_testkit::{Agent, Model, Muster, Output, Process, Repo, Step, wait_until};
 use serde_json::json;
 
 use crate::commands::assert_says;
@@ -40,7 +42,7 @@ fn a_quick_goal_asks_its_question_in_place_and_its_tree_is_live() {
     let (muster, repo) = (crate::muster().with_agents(&model, &[Agent::Builtin]), Repo::new());
     muster.up();
     let run = start_on_terminal(&muster, &repo, &["run", "--quick", "Greet"], "2 and be brief\n");
-    muster_testkit::wait_until("the tree shows the author done", || run.stdout().contains("1/2 · "));
+    wait_until("the tree shows the author done", || run.stdout().contains("1/2 · "));
     model.release("verdict");
     let shown = run.wait().success().stdout;
     assert_says(&shown, &["Which language?", "2. French", "\x1b[J", "verified"]);
@@ -62,4 +64,39 @@ fn a_goal_is_talked_through_and_then_planned() {
         on_terminal(&muster, &repo, &["discuss", "Pick a cache"], "Only Redis\n/plan coder\ny\n").success().stdout;
     assert_says(&shown, &["Which cache?", "Redis it is.", "Weigh the caches", "completed"]);
     assert!(!shown.contains("Branch"));
+}
+
+#[test]
+fn a_line_typed_for_a_question_that_was_settled_elsewhere_answers_no_other() {
+    let model = Model::start();
+    let question = json!({"question": {"text": "Which language?", "options": ["English", "French"]}});
+    model.always().then([Step::hold("asking"), Step::json(question)]);
+    let (muster, repo) = (crate::muster().with_agents(&model, &[Agent::Builtin]), Repo::new());
+    muster.up();
+    let plan = muster.write("plan.yaml", "subtasks: [{key: a, spec: Greet, output: text}]");
+    let id = muster.run_in(&repo, &["run", "--plan", &plan, "--detach"]).success().stdout.trim().to_owned();
+    muster.wait_goal(&id, |goal| goal["stalled"] == true);
+
+    let line = shlex::try_join([env!("CARGO_BIN_EXE_muster"), "wait", &id]).unwrap();
+    let keys = muster.write("keys", "");
+    let typist = r#"tail -f -s 0.05 "$0" | script -qec "$1" /dev/null"#;
+    let wait = muster.spawn(muster.program("sh").args(["-c", typist, &keys, &line]));
+    let press = |text: &str| std::fs::File::options().append(true).open(&keys).unwrap().write_all(text.as_bytes());
+    let is_reading = || {
+        let is_wait = |pid: &u32| {
+            std::fs::read_to_string(format!("/proc/{pid}/cmdline")).is_ok_and(|line| line.contains("\0wait\0"))
+        };
+        let open =
+            muster.processes().into_iter().filter(is_wait).flat_map(|pid| std::fs::read_dir(format!("/proc/{pid}/fd")));
+        open.flatten().flatten().any(|fd| fd.path().read_link().is_ok_and(|file| file.as_os_str() == "/dev/tty"))
+    };
+    wait_until("the approval is asked for", || wait.stdout().contains("Run this plan?") && is_reading());
+    muster.json(&["approve", &id]);
+    wait_until("that is noticed", || wait.stdout().contains("settled elsewhere"));
+    press("y\n").unwrap();
+    wait_until("the late line is read", || !is_reading());
+
+    model.release("asking");
+    wait_until("the question waits for a line", || wait.stdout().contains("Which language?") && is_reading());
+    assert_eq!(model.requests().len(), 1, "the agent was given an answer");
 }
