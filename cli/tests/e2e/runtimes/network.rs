@@ -66,3 +66,11 @@ on_each!(open_reaches_any_host_and_all_that_was_allowed: claude = Claude, codex 
 fn open_reaches_any_host_and_all_that_was_allowed(agent: Agent) {
     assert_eq!(reached(agent, "open").0[..4], ["host", "other-host", "service", "port"]);
 }
+
+#[test]
+fn beside_a_service_codex_can_open_the_unix_socket_that_a_browser_needs() {
+    let (muster, model) = machine(&[Agent::Codex]);
+    let listen = "require('net').createServer().listen('socket', function () { console.log('bound'); this.close() })";
+    let repo = Repo::with_files(&[(".muster.toml", SERVICE), ("listen.js", listen)]);
+    assert_has(&run_author(&muster, &model, &repo, json!({}), vec![Step::shell("node listen.js")]).1[0], "bound");
+}

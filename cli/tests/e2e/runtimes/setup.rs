@@ -5,7 +5,7 @@ use std::os::unix::fs::symlink;
 use muster_testkit::{Agent, Model, Muster, Repo, Step, tool};
 use serde_json::json;
 
-use super::{SPEC, assert_has, author_request, branch, machine, model, on_each, plan, run_author};
+use super::{SPEC, assert_has, author_request, branch, machine, model, on_each, plan, run_author, tasks, transcript};
 
 /// A machine with no `config.toml`, whose whole `PATH` is a scratch folder with this agent and a few programs.
 /// The agent's login is in the environment and in its own settings, as a person would have it.
@@ -48,6 +48,19 @@ fn without_its_sandbox_claude_gets_no_shell_and_muster_says_so() {
     assert!(!author_request(&model).offers("Bash"));
     assert_eq!(repo.files(branch(&goal)), ["README.md", "new.txt"]);
     assert_has(&goal["notices"], "no shell");
+}
+
+#[test]
+fn without_socat_codex_says_what_becomes_of_its_network() {
+    let model = model();
+    let muster = unconfigured(Agent::Codex, &model);
+    std::fs::remove_file(muster.root().join("bin/socat")).unwrap();
+    muster.up();
+    for (mode, notice) in [("project", "network is open"), ("closed", "cannot reach the project's services")] {
+        let config = format!("network.mode = '{mode}'\n[[services]]\nname = 'db'\nrun = 'cat'\n");
+        let (goal, _) = run_author(&muster, &model, &Repo::with_files(&[(".muster.toml", &config)]), json!({}), vec![]);
+        assert_has(json!(transcript(&muster, &tasks(&muster, &goal, "job")[0])), notice);
+    }
 }
 
 #[test]
