@@ -6,11 +6,12 @@ use muster_host::process::{self, Captured, Exit};
 use muster_host::sandbox::explain_denial;
 use muster_protocol::{Command, EntryBody, Failure, FailureKind, MAX_RESULT_BYTES, Reply, Span, Verdict, VerifyReply};
 
+use super::output::read_lines;
 use super::place::Place;
 use super::watchdog::Watchdog;
 use super::{Halt, Task};
 use crate::lock;
-use crate::transcript::{clip, read_lines};
+use crate::transcript::clip;
 
 /// How much of a command's output an error message quotes.
 const EXCERPT: usize = 8 << 10;

@@ -8,6 +8,7 @@ mod contract;
 mod evidence;
 mod halt;
 mod memory;
+mod output;
 mod place;
 mod services;
 mod slot;

@@ -11,11 +11,11 @@ use muster_protocol::{Command, EntryBody, ProjectConfig, Service, Span};
 use serde::{Deserialize, Serialize};
 use tokio::task::JoinHandle;
 
+use super::output::read_lines;
 use super::place::{self, Place};
 use super::{Halt, Task};
 use crate::lock;
 use crate::project::is_env_file;
-use crate::transcript::read_lines;
 
 const START_TIMEOUT: Span = Span::minutes(2);
 const STOP_TIMEOUT: Duration = Duration::from_secs(60);
