@@ -282,6 +282,25 @@ fn mail_is_queued_offline_and_rings_once() {
 }
 
 #[test]
+fn a_notice_leaves_with_its_mail_even_if_a_crash_cut_its_ringing_short() {
+    let muster = crate::muster();
+    muster.json(&["relay", "init", "--agent", "me"]);
+    let id = text(&muster.json(&["relay", "send", "--to", "me", "--subject", "Hello"])["id"]);
+    muster.server();
+    // What such a crash leaves: the notice, and the mark that was written before it.
+    let notice = json!({"id": format!("mail-{id}"), "kind": "mail", "from": "me", "title": "Hello", "body": ""});
+    muster.api().post("/api/v1/notices", &notice).ok();
+    muster.write("muster/relay/records/marks/ringing.json", json!([id]).to_string());
+
+    muster.json(&["relay", "read", &id]);
+    muster.json(&["relay", "watch", "--once"]);
+    assert_eq!(notices(&muster).len(), 1);
+    muster.json(&["relay", "ack", &id]);
+    muster.json(&["relay", "watch", "--once"]);
+    assert_eq!(notices(&muster), Vec::<Value>::new());
+}
+
+#[test]
 fn a_local_pair_asks_and_answers_with_the_listed_exit_codes() {
     let muster = crate::muster();
     muster.run(&["relay", "inbox"]).exits(2);

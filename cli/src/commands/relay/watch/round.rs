@@ -1,5 +1,7 @@
 //! One pass over the mailbox. Every step can be repeated, so a pass that was cut short is simply run again.
 
+use std::collections::BTreeSet;
+
 use anyhow::Result;
 use muster_protocol::api::NewNotice;
 use muster_relay::{Kind, Mail, Mailbox, Priority, Skipped, State};
@@ -11,6 +13,8 @@ use crate::commands::relay::link::Link;
 
 /// The open mail that has rung.
 const RUNG: &str = "rung";
+/// Mail that may have a notice already. It is written first, so that a crash leaves no notice that nothing removes.
+const RINGING: &str = "ringing";
 
 /// What a round did with one piece of mail.
 #[derive(Debug, Serialize)]
@@ -90,17 +94,31 @@ impl<'a> Round<'a> {
 
     /// Puts new mail in the dashboard's inbox, which rings the notifications, and takes closed mail out of it.
     async fn ring(&mut self, open: &[(State, Mail)]) -> Result<()> {
-        let before = self.mailbox.marks().get(RUNG)?.unwrap_or_default();
+        let marks = self.mailbox.marks();
+        let (before, cut_short) = (marks.get(RUNG)?.unwrap_or_default(), marks.get(RINGING)?.unwrap_or_default());
+        let fresh = open.iter().filter(|(state, mail)| *state == State::New && !before.contains(&mail.id));
+        let fresh: Vec<_> = fresh.map(|(_, mail)| mail).collect();
+        let ringing: BTreeSet<_> = fresh.iter().map(|mail| &mail.id).chain(&cut_short).cloned().collect();
+        if ringing != cut_short {
+            marks.put(RINGING, &ringing)?;
+        }
         let mut rung = before.clone();
         let outcome = async {
-            for id in before.iter().filter(|id| open.binary_search_by(|(_, mail)| mail.id.cmp(id)).is_err()) {
+            for id in before.union(&cut_short) {
+                if open.binary_search_by(|(_, mail)| mail.id.cmp(id)).is_ok() {
+                    // Unread mail that was cut short rings below. Other mail only has to be remembered.
+                    if fresh.binary_search_by(|mail| mail.id.cmp(id)).is_err() {
+                        rung.insert(id.clone());
+                    }
+                    continue;
+                }
                 self.link.dismiss(&notice_id(id)).await?;
                 if self.mailbox.config.accept.auto {
                     self.link.dismiss(&fault_id(id)).await?;
                 }
                 rung.remove(id);
             }
-            for (_, mail) in open.iter().filter(|(state, mail)| *state == State::New && !before.contains(&mail.id)) {
+            for mail in &fresh {
                 self.leave_card(mail);
                 self.link.notify(&notice(mail)).await?;
                 rung.insert(mail.id.clone());
@@ -111,7 +129,10 @@ impl<'a> Round<'a> {
         let outcome = outcome.await;
         // The server rings each id once, so a crash before this line rings nothing twice.
         if rung != before {
-            self.mailbox.marks().put(RUNG, &rung)?;
+            marks.put(RUNG, &rung)?;
+        }
+        if outcome.is_ok() && !ringing.is_empty() {
+            marks.remove(RINGING)?;
         }
         outcome
     }
