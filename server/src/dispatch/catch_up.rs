@@ -7,6 +7,7 @@ use muster_engine::admission::DAY;
 use super::State;
 use crate::error::Result;
 use crate::store::{Conn, claims, daemons, events, goals, stats};
+use crate::values::now;
 
 /// Past this many, clients read the events from the store themselves.
 const EVENTS_TO_PASS_ON: usize = 1000;
@@ -50,7 +51,7 @@ impl State {
         if with_claims {
             self.read_claims().await?;
         }
-        self.spent_is_stale = true;
+        self.read_spent().await?;
         if self.head.seq - known.seq <= EVENTS_TO_PASS_ON as i64 {
             let frames = events::after(self.reader(), known.seq, None, EVENTS_TO_PASS_ON).await?;
             self.publish(frames);
@@ -66,18 +67,17 @@ impl State {
     }
 
     async fn read_claims(&mut self) -> Result<()> {
-        let now = self.now;
-        let holds = claims::personal(self.reader(), now).await?;
+        let holds = claims::personal(self.reader(), now()).await?;
         self.admission.claims().replace_personal(holds);
         Ok(())
     }
 
-    /// Only before a turn has ended any task: the store would lack those.
-    pub(super) async fn read_spent(&mut self) -> Result<()> {
-        if std::mem::take(&mut self.spent_is_stale) && self.app.config.budget.day != Default::default() {
-            let day = self.now / DAY;
+    async fn read_spent(&mut self) -> Result<()> {
+        if self.app.config.budget.day != Default::default() {
+            let day = now() / DAY;
             let spent = stats::spent(self.reader(), day).await?;
             self.admission.set_spent(spent);
+            self.turn.ended_agents.iter().for_each(|task| self.admission.count_spent(task));
         }
         Ok(())
     }

@@ -57,6 +57,8 @@ impl State {
         let active = self.goals.get_mut(goal).ok_or_else(|| goals::unknown(goal))?;
         let applied = active.run.apply(input, self.now);
         let tasks = active.run.fresh_tasks();
+        let ended = tasks.iter().map(|row| &row.task).filter(|task| task.route.is_some() && !task.status.is_open());
+        self.turn.ended_agents.extend(ended.cloned());
         self.absorb(goal, &tasks);
         Ok(applied?)
     }

@@ -161,9 +161,6 @@ pub async fn run(app: Arc<App>, mut commands: mpsc::UnboundedReceiver<Command>, 
             state = None;
             queue.clear();
         }
-        if !queue.is_empty() {
-            continue;
-        }
         let wake_at = state.as_ref().and_then(State::wake_at);
         let timer = async {
             match wake_at {
@@ -177,6 +174,7 @@ pub async fn run(app: Arc<App>, mut commands: mpsc::UnboundedReceiver<Command>, 
             () = app.closing.cancelled() => return,
             _ = beats.tick() => arrived.push(Command::Beat),
             _ = commands.recv_many(&mut arrived, COMMANDS_PER_TURN) => {}
+            () = std::future::ready(()), if !queue.is_empty() => {}
             () = timer => {}
         }
         queue.extend(arrived);

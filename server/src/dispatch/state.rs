@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use muster_engine::admission::Admission;
 use muster_protocol::link::ToDaemon;
-use muster_protocol::{EventBody, Millis};
+use muster_protocol::{EventBody, Millis, Task};
 use tokio::sync::oneshot;
 
 use super::fleet::Peer;
@@ -38,7 +38,6 @@ pub struct State {
     retry_at: Option<Millis>,
     /// Leases that their daemons may not hold.
     pub(super) doubted: BTreeSet<String>,
-    pub(super) spent_is_stale: bool,
     /// Memory has everything up to here.
     pub(super) head: Head,
     pub(super) goals: HashMap<String, Active>,
@@ -57,6 +56,8 @@ pub struct State {
 pub(super) struct Turn {
     pub goals: BTreeSet<String>,
     pub daemons: BTreeSet<String>,
+    /// What the store's total for the day still lacks.
+    pub ended_agents: Vec<Task>,
     pub batch: Batch,
     pub events: Vec<(Option<String>, EventBody)>,
     changed: BTreeSet<&'static str>,
@@ -77,7 +78,6 @@ impl State {
             skipped: vec![],
             retry_at: None,
             doubted: BTreeSet::new(),
-            spent_is_stale: true,
             head: Head::default(),
             goals: HashMap::new(),
             timers: BTreeSet::new(),
@@ -154,7 +154,6 @@ impl State {
             self.catch_up(true).await?;
         }
         self.now = now();
-        self.read_spent().await?;
         let looks = self.obey(queue).await?;
         self.end_lost_leases().await?;
         self.fire_timers().await?;

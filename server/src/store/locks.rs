@@ -9,9 +9,14 @@ pub async fn rows(conn: &mut Conn, table: &'static str, ids: &[&str]) -> Result<
     if ids.is_empty() {
         return Ok(vec![]);
     }
-    let wanted = format!("SELECT id FROM {table} WHERE id = ANY (string_to_array(?, chr(10)))");
-    let (query, ids) = (format!("{wanted} AND id NOT IN ({wanted} FOR UPDATE SKIP LOCKED)"), ids.join("\n"));
-    Ok(conn.rows(sql!(query, &ids, &ids)).await?.into_iter().map(|(id,)| id).collect())
+    let row = format!("SELECT 1 FROM {table} WHERE id = wanted");
+    // A row that is still to be inserted is locked by its name, or two inserts of it would wait for each other.
+    let query = format!(
+        "SELECT wanted FROM unnest(string_to_array(?, chr(10))) AS wanted WHERE NOT CASE
+            WHEN EXISTS ({row}) THEN EXISTS ({row} FOR UPDATE SKIP LOCKED)
+            ELSE pg_try_advisory_xact_lock(hashtext('{table}'), hashtext(wanted)) END"
+    );
+    Ok(conn.rows(sql!(query, ids.join("\n"))).await?.into_iter().map(|(id,)| id).collect())
 }
 
 /// Locks something that has no row, unless another server has it.

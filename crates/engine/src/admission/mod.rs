@@ -133,11 +133,8 @@ impl Admission {
             }
             return;
         }
-        let lease = self.release(&task.id);
-        if let Some(at) = task.finished_at.filter(|_| task.route.is_some() && lease) {
-            self.spent = self.spent_on(at / DAY);
-            self.spent.usage += task.usage;
-            self.spent.tasks += 1;
+        if self.release(&task.id) {
+            self.count_spent(task);
         }
         if task.status == TaskStatus::Queued {
             self.queue.push(task, demand);
@@ -154,6 +151,20 @@ impl Admission {
 
     pub fn set_spent(&mut self, spent: Spent) {
         self.spent = spent;
+    }
+
+    /// Adds what a task used, if it ran an agent and has ended.
+    pub fn count_spent(&mut self, task: &Task) {
+        if let Some(at) = task.finished_at.filter(|_| task.route.is_some()) {
+            self.spent = self.spent_on(at / DAY);
+            self.spent.usage += task.usage;
+            self.spent.tasks += 1;
+        }
+    }
+
+    /// What a queued task was last found to wait for.
+    pub fn waits_for(&self, task: &str) -> Option<&String> {
+        self.queue.told(task)
     }
 
     /// While there is a reason, nothing starts.

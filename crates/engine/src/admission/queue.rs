@@ -140,11 +140,12 @@ impl Queue {
         let (project, origin) = (goal.project.clone(), goal.origin.clone());
         let (claim, demand) = (demand.claim.clone(), Demand { claim: vec![], ..demand.clone() });
         let key = format!("{:?}", (&project, &origin, &demand));
-        let known = self.tasks.get(&task.id);
-        if known.is_some_and(|known| {
-            self.lane_ids.get(&key) == Some(&known.lane) && known.claim == claim && known.told == task.waiting_for
-        }) {
-            return;
+        let lane = self.lane_ids.get(&key);
+        if let Some(known) =
+            self.tasks.get_mut(&task.id).filter(|known| lane == Some(&known.lane) && known.claim == claim)
+        {
+            // Another server may see the fleet differently for a moment. Contradicting it would never end.
+            return known.told.clone_from(&task.waiting_for);
         }
         let ticket = self.remove(&task.id).unwrap_or_else(|| self.next_number());
         let id = *self.lane_ids.entry(key.clone()).or_insert_with(|| {
@@ -165,6 +166,10 @@ impl Queue {
         let queued = Queued { goal: task.goal.clone(), lane: id, ticket, claim, told: task.waiting_for.clone() };
         self.tasks.insert(task.id.clone(), queued);
         self.unpark(&task.id);
+    }
+
+    pub fn told(&self, id: &str) -> Option<&String> {
+        self.tasks.get(id)?.told.as_ref()
     }
 
     /// Returns the task's ticket, if it was queued.

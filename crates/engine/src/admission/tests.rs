@@ -295,3 +295,16 @@ fn only_locked_goals_start_and_those_of_another_server_are_skipped() {
     let started = admission.place(NOW, &[("a", false), ("b", true), ("c", true), ("limits", true)]);
     assert_eq!(started, [Decision::Start { task: "b-1".into(), daemon: "d".into(), route: None }]);
 }
+
+#[test]
+fn a_reason_that_another_server_gave_stands_until_this_one_sees_a_change() {
+    let mut admission = Admission::default();
+    admission.add(&["g-1"], &Demand::default());
+    assert_eq!(admission.place(NOW, &Alone).len(), 1);
+    let theirs = Task { waiting_for: Some("their reason".into()), ..task("g-1", TaskStatus::Queued) };
+    admission.set_task(&theirs, &Demand::default());
+    assert_eq!(admission.place(NOW, &Alone), []);
+
+    admission.set_daemon("d", &offer(1), Presence::Elsewhere);
+    assert_eq!(admission.place(NOW, &Alone), [Decision::Waits { task: "g-1".into(), reason: "a free slot".into() }]);
+}
