@@ -115,7 +115,7 @@ fn work_that_builds_on_uncommitted_lines_waits_until_they_are_committed_or_allow
     let plan = muster.write("plan.yaml", "goal: Finish\nsubtasks: [{key: a, run: echo rest >> draft}]");
     let answer = |goal: &Value, choice| {
         let need = &goal["needs"][0];
-        assert!(need["message"].as_str().unwrap().contains("uncommitted changes in draft,"), "{goal:#}");
+        assert!(need["message"].as_str().unwrap().contains("would hold them, in draft."), "{goal:#}");
         muster.run(&["answer", need["id"].as_str().unwrap(), choice]).success();
         muster.run(&["wait", goal["id"].as_str().unwrap(), "--json"]).json()
     };
@@ -125,6 +125,10 @@ fn work_that_builds_on_uncommitted_lines_waits_until_they_are_committed_or_allow
     assert_eq!(repo.git(&["branch", "--list", "muster/*"]), "");
     let (_, branch) = names(&answer(&allowed, "allow"));
     assert_eq!((repo.show(&branch, "draft"), repo.show(&branch, "a")), ("half\nrest\n".into(), "1\n".into()));
+    let more = json!([{"key": "b", "run": "echo end >> draft", "depends_on": ["a"]}]);
+    let (id, action) = (allowed["id"].as_str().unwrap(), json!({"action": "add_subtasks", "subtasks": more}));
+    muster.api().post(&format!("/api/v1/goals/{id}/actions"), &action).ok();
+    assert_eq!(muster.run(&["wait", id, "--json"]).json()["needs"][0]["kind"], "consent", "other work asks again");
 
     repo.git(&["add", "draft"]);
     repo.git(&["commit", "--quiet", "--message", "Begin the draft"]);

@@ -119,6 +119,8 @@ pub(crate) struct Uncommitted {
     pub asked: Vec<String>,
     /// The files whose uncommitted lines a person let onto the branch.
     pub allowed: Vec<String>,
+    /// The work that they allowed it for. Other work may take other lines along.
+    pub allowed_for: Vec<Commit>,
 }
 
 /// A row of `goal_subtask`.

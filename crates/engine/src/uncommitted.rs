@@ -14,8 +14,10 @@ impl Run {
 
     pub(crate) fn unsnapping(&self) -> Option<Unsnapping> {
         self.frozen.context.snapshot_of.as_ref()?;
-        let (start, allowed) = (self.branch_start().clone(), self.row.ending.uncommitted.allowed.clone());
-        Some(Unsnapping { start, target: self.frozen.target.clone(), allowed })
+        let uncommitted = &self.row.ending.uncommitted;
+        let allowed =
+            if uncommitted.allowed_for == self.delivery().heads { uncommitted.allowed.clone() } else { vec![] };
+        Some(Unsnapping { start: self.branch_start().clone(), target: self.frozen.target.clone(), allowed })
     }
 
     /// Holds the delivery `task`, whose result cannot be parted from the uncommitted lines in `files`.
@@ -24,7 +26,7 @@ impl Run {
         let more = if files.len() > SHOWN { format!(" and {} more", files.len() - SHOWN) } else { String::new() };
         let place = self.frozen.target.as_ref().map(|target| format!(" to {target}")).unwrap_or_default();
         let message = format!(
-            "The work builds on your uncommitted changes in {}{more}, so its branch would hold them. Commit them{place} \
+            "The work builds on your uncommitted changes, so its branch would hold them, in {}{more}. Commit them{place} \
              as they were when the goal began and answer `retry`, or answer `allow` to deliver those passages with the \
              work. A file that git does not track goes whole.",
             files[..files.len().min(SHOWN)].join(", ")
@@ -35,7 +37,8 @@ impl Run {
     }
 
     pub(crate) fn allow_uncommitted(&mut self) {
+        let heads = self.delivery().heads;
         let uncommitted = &mut self.row.ending.uncommitted;
-        uncommitted.allowed.append(&mut uncommitted.asked);
+        (uncommitted.allowed, uncommitted.allowed_for) = (std::mem::take(&mut uncommitted.asked), heads);
     }
 }

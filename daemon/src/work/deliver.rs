@@ -20,10 +20,9 @@ pub async fn deliver(
     let start = unsnapping.as_ref().map(|terms| &terms.start);
     task.obtain(published.as_ref().map(|published| &published.head).into_iter().chain(start)).await?;
     let workspace = task.workspace()?;
-    let mut delivery = workspace.delivery(&merged, published.as_ref(), unsnapping.as_ref()).await?;
+    let delivery = workspace.delivery(&merged, published.as_ref(), unsnapping.as_ref()).await?;
     if let Some(terms) = &unsnapping {
-        delivery.entangled.retain(|file| !terms.allowed.contains(file));
-        if !delivery.entangled.is_empty() {
+        if delivery.entangled.iter().any(|file| !terms.allowed.contains(file)) {
             return Err(Halt::Entangled(delivery.entangled.into_iter().collect()));
         }
         task.report.commit = (delivery.start != terms.start).then(|| delivery.start.clone());

@@ -111,10 +111,11 @@ impl Workspace {
     pub(super) fn state(&self, published: &Published, target: Option<&str>) -> Result<BranchState> {
         let mut state = BranchState { tip: self.repo.branch_tip(&published.branch)?, ..BranchState::default() };
         let work = state.tip.as_ref().unwrap_or(&published.head);
-        if let Some(target) = self
-            .repo
-            .branch_tip(target.unwrap_or_default())?
-            .or(self.repo.reference("HEAD")?.filter(|_| target.is_none()))
+        let current = self.repo.read()?.find_reference("HEAD")?.symbolic_target_bytes().map(<[u8]>::to_vec);
+        let current = current.map(|name| String::from_utf8_lossy(&name).replacen("refs/heads/", "", 1));
+        // Looking at the goal's own commit merges nothing.
+        if let Some(target) = target.or(current.as_deref().filter(|name| *name != published.branch))
+            && let Some(target) = self.repo.branch_tip(target)?
             && self.repo.has(work)
         {
             match self.unmerged(work, &target)? {

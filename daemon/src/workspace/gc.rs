@@ -99,7 +99,10 @@ impl Workspace {
             // A commit of the person's that a delivery left out was promised to stay.
             let personal = listing.lines().filter_map(|line| line.strip_prefix(&prefix)?.strip_prefix("person/"));
             let mut needed: Vec<_> = personal.filter_map(|line| line.split(' ').nth(1)).collect();
-            needed.extend((!state.merged).then_some(published.head.as_str()));
+            // A branch that was reset, and then merged, has lost some of the work.
+            let has_work = |tip: &String| repo.contains(tip, &published.head).unwrap_or(false);
+            let is_merged = state.merged && state.tip.as_ref().is_none_or(has_work);
+            needed.extend((!is_merged).then_some(published.head.as_str()));
             if self.is_elsewhere(&needed, &published.branch) {
                 kept = (!goal.whole).then_some("it saved work of subtasks that were not delivered");
             }

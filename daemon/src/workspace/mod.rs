@@ -13,6 +13,7 @@ mod gc;
 mod held;
 mod inspect;
 mod merge;
+mod passages;
 mod pool;
 mod remote;
 mod repository;

@@ -97,15 +97,22 @@ async fn of_uncommitted_work_only_a_passage_that_was_rewritten_is_delivered() {
 
 #[tokio::test]
 async fn every_way_of_taking_uncommitted_lines_along_is_found() {
-    let repo = Repo::with_files(&[("a", "1\n")]);
-    repo.write("a", "dirty\n").write("draft", "private\n");
+    const FUNCTION: &str = "fn unfinished() {\n    let key = read_the_private_key();\n}\n";
+    let long = "1\n2\n3\n4\n5\n6\n7\n8\n9\n";
+    let repo = Repo::with_files(&[("a", "1\n"), ("lib.rs", "// Top.\n"), ("old", long)]);
+    repo.write("a", "dirty\n").write("draft", "private\n").write("lib.rs", format!("// Top.\n{FUNCTION}"));
+    repo.git(&["mv", "old", "new"]);
+    repo.write("new", format!("{long}half\n")).write("picture", "\0private");
     let f = Fixture::of(repo, ProjectConfig::default(), true).await;
     for (steps, entangled) in [
         (&["echo more >> draft"][..], &["draft"][..]),
         (&["mv draft final"], &["final"]),
         (&["chmod +x draft"], &["draft"]),
         (&["echo more >> a", "echo dirty > a; echo > b"], &["a"]),
-        (&["rm a draft"], &[]),
+        (&["cp draft copy; cp picture icon"], &["copy", "icon"]),
+        (&["(echo mod m; tail -3 lib.rs | sed 's/^/  /') > m.rs; echo // Top. > lib.rs"], &["m.rs"]),
+        (&["echo rest >> new"], &["old"]),
+        (&["rm a draft; echo '}' > other.rs"], &[]),
     ] {
         let mut merged = f.base.clone();
         for step in steps {
@@ -175,6 +182,14 @@ async fn gc_removes_only_what_is_merged_and_only_when_told() {
     assert!(Path::new(&idle).exists());
     gc(true).await;
     assert!(!Path::new(&idle).exists() && lent.exists() && f.is_kept(&published.head));
+
+    f.repo.git(&["switch", "-q", "--detach", &published.branch]);
+    f.all.gc(vec![GcGoal { target: None, ..goal.clone() }], true).await.unwrap();
+    f.repo.git(&["switch", "-q", "main"]);
+    f.repo.git(&["branch", "--force", &published.branch, "main"]);
+    gc(true).await;
+    assert!(f.is_kept(&published.head), "neither a look at the work nor a reset of its branch merges it");
+    f.repo.git(&["branch", "--force", &published.branch, &published.head]);
 
     f.repo.git(&["merge", "-q", &published.branch]);
     sh(&lent, "rm mine").await;
