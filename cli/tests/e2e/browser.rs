@@ -31,7 +31,21 @@ fn actions_run_in_order_and_leave_evidence() {
 }
 
 #[test]
-fn a_command_and_an_agent_each_attach_a_screenshot_from_inside_the_sandbox() {
+fn a_command_and_the_built_in_agent_each_attach_a_screenshot() {
+    attach_screenshots(Agent::Builtin);
+}
+
+#[test]
+fn claude_code_attaches_a_screenshot() {
+    attach_screenshots(Agent::Claude);
+}
+
+#[test]
+fn codex_attaches_a_screenshot() {
+    attach_screenshots(Agent::Codex);
+}
+
+fn attach_screenshots(agent: Agent) {
     let service = r#"
         [[services]]
         name = "site"
@@ -40,14 +54,17 @@ fn a_command_and_an_agent_each_attach_a_screenshot_from_inside_the_sandbox() {
     "#;
     let (model, repo) = (Model::start(), Repo::with_files(&[(".muster.toml", service), ("page", "Old")]));
     model.when("").wants("verdict").then([
-        Step::shell("echo http://127.0.0.1:$MUSTER_PORT"),
-        Step::with(|request| Step::tool("browser__open", json!({"url": request.tool_results()[0].trim()}))),
-        Step::tool("browser__screenshot", json!({"name": "by-agent"})),
-        Step::tool("browser__tree", json!({})),
+        Step::shell("echo Open http://127.0.0.1:$MUSTER_PORT now"),
+        Step::with(|request| {
+            let url = request.tool_results()[0].split_whitespace().find(|word| word.starts_with("http://"));
+            Step::mcp("browser", "open", json!({"url": url}))
+        }),
+        Step::mcp("browser", "screenshot", json!({"name": "by-agent"})),
+        Step::mcp("browser", "tree", json!({})),
         Step::pass("Seen."),
     ]);
     model.always().then([Step::text("Done.")]);
-    let muster = with_browser(crate::muster().with_agents(&model, &[Agent::Builtin]));
+    let muster = with_browser(crate::muster().with_agents(&model, &[agent]));
     muster.up();
     let plan = "goal: Renew the page
 subtasks:

@@ -68,9 +68,13 @@ fn open_reaches_any_host_and_all_that_was_allowed(agent: Agent) {
 }
 
 #[test]
-fn beside_a_service_codex_can_open_the_unix_socket_that_a_browser_needs() {
+fn beside_a_service_codex_cannot_use_the_persons_unix_sockets() {
     let (muster, model) = machine(&[Agent::Codex]);
-    let listen = "require('net').createServer().listen('socket', function () { console.log('bound'); this.close() })";
-    let repo = Repo::with_files(&[(".muster.toml", SERVICE), ("listen.js", listen)]);
-    assert_has(&run_author(&muster, &model, &repo, json!({}), vec![Step::shell("node listen.js")]).1[0], "bound");
+    let path = muster.root().join("socket");
+    let _listener = std::os::unix::net::UnixListener::bind(&path).unwrap();
+    let script = format!(
+        "require('net').connect({path:?}, () => process.exit(console.log('reached'))).on('error', () => console.log('refused'))"
+    );
+    let repo = Repo::with_files(&[(".muster.toml", SERVICE), ("connect.js", &script)]);
+    assert_has(&run_author(&muster, &model, &repo, json!({}), vec![Step::shell("node connect.js")]).1[0], "refused");
 }

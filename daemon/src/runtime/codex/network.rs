@@ -52,11 +52,7 @@ impl Network {
         // The proxy goes by host alone.
         let loopback = ["127.0.0.1", "localhost"].into_iter().filter(|_| !reach.ports.is_empty());
         let domains: Value = hosts.iter().map(String::as_str).chain(loopback).map(|host| (host, "allow")).collect();
-        let mut profile = json!({"enabled": true, "allow_local_binding": true, "domains": domains});
-        // Chromium, with which services are tested, does not start without a Unix socket, and Codex allows all or none.
-        if !reach.ports.is_empty() && turn.network.mode != NetworkMode::Closed {
-            profile["dangerously_allow_all_unix_sockets"] = true.into();
-        }
+        let profile = json!({"enabled": true, "allow_local_binding": true, "domains": domains});
         Ok(Self { profile, is_proxied: true, ..network })
     }
 
