@@ -27,11 +27,14 @@ impl Run {
             Action::Rerun { key } => self.rerun(&key),
             Action::Skip { key } => self.steer(&key, |_, _| Ok(())).map(|at| self.skip(by, at, Skip::Person)),
             Action::Reassign { key, role, runtime, model } => self.rewrite(&key, false, |spec| {
-                if runtime.is_some() {
+                let named = |name: String| Some(name).filter(|name| !name.is_empty());
+                if let Some(runtime) = runtime.map(named) {
                     // The old runtime's model would mean nothing to the new one.
-                    (spec.runtime, spec.model, spec.candidates) = (runtime, None, Vec::new());
+                    spec.candidates.retain(|_| runtime.is_none());
+                    (spec.runtime, spec.model) = (runtime, None);
                 }
-                (spec.role, spec.model) = (role.or(spec.role.take()), model.or(spec.model.take()));
+                (spec.role, spec.model) =
+                    (role.map_or(spec.role.take(), named), model.map_or(spec.model.take(), named));
             }),
             Action::EditSpec { key, spec: text, acceptance, paths } => self.rewrite(&key, true, |spec| {
                 spec.spec = text.unwrap_or(std::mem::take(&mut spec.spec));

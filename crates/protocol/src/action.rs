@@ -46,6 +46,7 @@ pub enum Action {
     Skip {
         key: String,
     },
+    /// What is left out stays as it is, and an empty text stands for the default.
     Reassign {
         key: String,
         #[serde(default)]

@@ -60,7 +60,7 @@ export function AgentFields({ repo, spec }: { repo: string; spec?: SubtaskSpec }
   );
 }
 
-export const readAgent = (values: Values) => ({
+const readAgent = (values: Values) => ({
   role: values.optional("role"),
   runtime: values.optional("runtime"),
   model: values.optional("model"),

@@ -6,7 +6,7 @@ import { shellWord } from "../model/plan";
 import { CommandLine } from "../ui/button";
 import { TextArea } from "../ui/form";
 import type { Command } from "../ui/menu";
-import { AgentFields, ContractFields, readAgent, readContract } from "./fields";
+import { AgentFields, ContractFields, readContract } from "./fields";
 import { asked, direct, offered } from "./goal-commands";
 
 const message = (goal: Goal, { key }: Subtask) =>
@@ -34,7 +34,13 @@ const reassign = (goal: Goal, { key, plan }: Subtask) =>
     icon: UserCog,
     description: t("An attempt that is running may be stopped and started again."),
     fields: <AgentFields repo={goal.repo} spec={plan} />,
-    action: (values) => ({ action: "reassign", key, ...readAgent(values) }),
+    action: ({ text }) => ({
+      action: "reassign",
+      key,
+      role: text("role"),
+      runtime: text("runtime"),
+      model: text("model"),
+    }),
   });
 
 const overrule = (goal: Goal, { key }: Subtask) =>

@@ -97,6 +97,8 @@ test("a person redirects an agent, overrules a verifier and settles the branch",
 
   await steer("Subtask actions", "Reassign", () => page.getByLabel("Role").selectOption("doc-refresher"));
   await expect(row(page, "note")).toContainText("doc-refresher");
+  await steer("Subtask actions", "Reassign", () => page.getByLabel("Role").selectOption(""));
+  await expect(row(page, "note")).toContainText("coder");
   await steer("Subtask actions", "Edit the objective", () =>
     page.getByLabel("Objective", { exact: true }).fill("Say hello."),
   );

@@ -117,6 +117,9 @@ fn a_reassignment_starts_a_new_conversation_on_the_same_files() {
         goal.try_act(json!({ "action": "reassign", "key": "a", "runtime": "hal" })),
         Err(Refusal::Invalid(_))
     ));
+    goal.act(json!({ "action": "reassign", "key": "a", "model": "large" }));
+    goal.act(json!({ "action": "reassign", "key": "a", "role": "" }));
+    assert_eq!((goal.subtask("a").plan.role, goal.subtask("a").plan.model), (None, Some("large".into())));
 }
 
 #[test]
