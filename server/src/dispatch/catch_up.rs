@@ -9,8 +9,8 @@ use crate::error::Result;
 use crate::store::{Conn, claims, daemons, events, goals, stats};
 use crate::values::now;
 
-/// Past this many, clients read the events from the store themselves.
-const EVENTS_TO_PASS_ON: usize = 1000;
+/// Past this many, each client reads the events from the store by itself, which costs far more but bounds memory.
+const EVENTS_TO_PASS_ON: usize = 100_000;
 
 impl State {
     pub(super) fn reader(&mut self) -> &mut Conn {
@@ -45,9 +45,8 @@ impl State {
         for row in daemons::changed_since(self.reader(), known.revision).await? {
             self.adopt_daemon(row);
         }
-        for (goal, version) in goals::changed_since(self.reader(), known.revision).await? {
-            self.refresh(&goal, version).await?;
-        }
+        let versions = goals::changed_since(self.reader(), known.revision).await?;
+        self.refresh(versions).await?;
         if with_claims {
             self.read_claims().await?;
         }

@@ -12,7 +12,7 @@ use super::{Lock, State};
 use crate::error::{Error, Result};
 use crate::metrics;
 use crate::notify::Notification;
-use crate::store::goals::{self, Listed, RequestKey, Rows};
+use crate::store::goals::{self, Listed, News, RequestKey, Rows};
 use crate::store::{claims, stats};
 
 /// A search looks at this much of a goal's text.
@@ -122,23 +122,29 @@ impl State {
         Ok(())
     }
 
-    /// Brings a goal up to `version`, which another server may have written.
-    pub(super) async fn refresh(&mut self, goal: &str, version: i64) -> Result<()> {
-        let Some(active) = self.goals.get_mut(goal) else {
-            // Someone may be waiting on one of its tasks that has ended.
-            self.app.signals.raise_within(goal);
-            return self.activate(goal).await;
-        };
-        let known = std::mem::replace(&mut active.version, version);
-        if known == version {
-            return Ok(());
-        }
-        let tasks = goals::refresh(self.reader.as_mut().unwrap_or(&mut self.conn), &mut active.run, known).await?;
-        self.turn.signals.push(goal.into());
-        self.absorb(goal, &tasks);
-        self.doubt(tasks.into_iter().map(|row| row.task.id));
-        if let Some(active) = self.goals.get_mut(goal) {
-            active.listed = Some(Listed::of(active.run.row(), !active.is_idle()));
+    /// Brings goals up to these versions, which other servers may have written.
+    pub(super) async fn refresh(&mut self, versions: Vec<(String, i64)>) -> Result<()> {
+        let behind = versions.iter().filter_map(|(goal, version)| {
+            Some((goal.as_str(), self.goals.get(goal).filter(|active| active.version != *version)?.version))
+        });
+        let behind: Vec<_> = behind.collect();
+        let mut all = goals::news(self.reader(), &behind).await?;
+        for (goal, version) in versions {
+            let Some(active) = self.goals.get_mut(&goal) else {
+                // Someone may be waiting on one of its tasks that has ended.
+                self.app.signals.raise_within(&goal);
+                self.activate(&goal).await?;
+                continue;
+            };
+            let Some(News { run, subtasks, tasks, needs }) = all.remove(&goal) else { continue };
+            active.version = version;
+            active.run.refresh(run, subtasks, tasks.clone(), needs);
+            self.absorb(&goal, &tasks);
+            self.doubt(tasks.into_iter().map(|row| row.task.id));
+            if let Some(active) = self.goals.get_mut(&goal) {
+                active.listed = Some(Listed::of(active.run.row(), !active.is_idle()));
+            }
+            self.turn.signals.push(goal);
         }
         Ok(())
     }

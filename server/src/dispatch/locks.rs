@@ -3,7 +3,7 @@
 //! A turn locks what it is about to change, and then reads what others have committed. It skips whatever is locked
 //! already and comes back to it, so no server waits for another. With SQLite there is no other, and all is held.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::time::{Duration, Instant};
 
 use muster_engine::admission::Reach;
@@ -12,7 +12,7 @@ use super::State;
 use crate::error::Result;
 use crate::store::locks;
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub enum Lock {
     /// It also brings the goal into memory, if it exists.
     Goal(String),
@@ -91,7 +91,7 @@ impl Reach for Locks {
 impl State {
     /// Tries for each lock that this turn has not tried yet, and then catches up. False if there was none.
     pub(super) async fn acquire(&mut self, wanted: impl IntoIterator<Item = &Lock>) -> Result<bool> {
-        let wanted: Vec<_> = wanted.into_iter().filter(|lock| self.locks.tried(lock).is_none()).collect();
+        let wanted: HashSet<_> = wanted.into_iter().filter(|lock| self.locks.tried(lock).is_none()).collect();
         if wanted.is_empty() {
             return Ok(false);
         }

@@ -150,9 +150,9 @@ impl State {
         let started = Instant::now();
         self.skipped.drain(..).rev().for_each(|command| queue.push_front(command));
         let wanted: Vec<_> = queue.iter().filter(|_| self.app.is_shared()).flat_map(|it| self.locks_for(it)).collect();
-        if !self.acquire(&wanted).await? {
-            self.catch_up(true).await?;
-        }
+        // Before locking too, so that little is left to read while others are kept out.
+        self.catch_up(true).await?;
+        self.acquire(&wanted).await?;
         self.now = now();
         let looks = self.obey(queue).await?;
         self.end_lost_leases().await?;

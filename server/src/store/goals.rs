@@ -1,7 +1,10 @@
 //! Goals as the engine keeps them: loaded whole, and written by what changed.
 
-use muster_engine::{Changes, Frozen, Run, RunRow, Stored, TaskRow};
+use std::collections::HashMap;
+
+use muster_engine::{Changes, Frozen, Run, RunRow, Stored, SubtaskRow, TaskRow};
 use muster_protocol::{Disposition, GoalStatus, Need, Task, goal_of};
+use serde_json::from_str;
 
 use super::sql::{Value, sql, values};
 use super::{Batch, Conn, Db, events};
@@ -48,37 +51,53 @@ pub fn unknown(id: &str) -> Error {
 
 /// A goal and its version. The caller must hold a snapshot or the goal's lock, or be the only writer.
 pub async fn load(conn: &mut Conn, id: &str) -> Result<Option<(Stored, i64)>> {
-    let Some((run, version)) = run_row(conn, id).await? else { return Ok(None) };
+    let row = conn.row::<(String, i64)>(sql!("SELECT body, version FROM goal_run WHERE id = ?", id)).await?;
+    let Some((run, version)) = row else { return Ok(None) };
     let stored = Stored {
         frozen: frozen(conn, id).await?,
-        run,
+        run: from_str(&run)?,
         subtasks: conn.bodies(sql!("SELECT body FROM goal_subtask WHERE goal = ? ORDER BY position", id)).await?,
         tasks: conn.bodies(sql!("SELECT body FROM task WHERE goal = ? AND open = 1 ORDER BY n", id)).await?,
-        needs: open_needs(conn, id).await?,
+        needs: conn.bodies(sql!("SELECT body FROM need WHERE goal = ? AND open = 1", id)).await?,
     };
     Ok(Some((stored, version)))
 }
 
-/// Gives a goal in memory the rows that were written after its `version`, and returns the tasks among them.
-pub async fn refresh(conn: &mut Conn, run: &mut Run, version: i64) -> Result<Vec<TaskRow>> {
-    let id = &run.row().head.id.clone();
-    let (row, _) = run_row(conn, id).await?.ok_or_else(|| unknown(id))?;
-    let query = "SELECT position, body FROM goal_subtask WHERE goal = ? AND version > ? ORDER BY position";
-    let parse = |(position, body): (i64, String)| Ok((position as usize, serde_json::from_str(&body)?));
-    let subtasks = conn.rows(sql!(query, id, version)).await?.into_iter().map(parse).collect::<Result<_>>()?;
-    let query = "SELECT body FROM task WHERE goal = ? AND version > ? ORDER BY n";
-    let tasks: Vec<TaskRow> = conn.bodies(sql!(query, id, version)).await?;
-    run.refresh(row, subtasks, tasks.clone(), open_needs(conn, id).await?);
-    Ok(tasks)
+/// What other servers have written to a goal.
+pub struct News {
+    pub run: RunRow,
+    pub subtasks: Vec<(usize, SubtaskRow)>,
+    pub tasks: Vec<TaskRow>,
+    /// All that are open.
+    pub needs: Vec<Need>,
 }
 
-async fn run_row(conn: &mut Conn, id: &str) -> Result<Option<(RunRow, i64)>> {
-    let row = conn.row::<(String, i64)>(sql!("SELECT body, version FROM goal_run WHERE id = ?", id)).await?;
-    row.map(|(body, version)| Ok((serde_json::from_str(&body)?, version))).transpose()
-}
-
-async fn open_needs(conn: &mut Conn, id: &str) -> Result<Vec<Need>> {
-    conn.bodies(sql!("SELECT body FROM need WHERE goal = ? AND open = 1", id)).await
+/// For each goal, the rows above the version that is given with it. Only PostgreSQL is ever asked.
+pub async fn news(conn: &mut Conn, known: &[(&str, i64)]) -> Result<HashMap<String, News>> {
+    let mut all = HashMap::new();
+    if known.is_empty() {
+        return Ok(all);
+    }
+    // One round trip, however many goals. The run comes first, and then each table in its order.
+    let query = "SELECT known.id, part.* FROM json_to_recordset(CAST(? AS json)) AS known (id TEXT, version BIGINT),
+        LATERAL (
+            SELECT 0::bigint AS kind, 0::bigint AS n, body FROM goal_run WHERE id = known.id
+            UNION ALL SELECT 1, position, body FROM goal_subtask WHERE goal = known.id AND version > known.version
+            UNION ALL SELECT 2, n, body FROM task WHERE goal = known.id AND version > known.version
+            UNION ALL SELECT 3, 0, body FROM need WHERE goal = known.id AND open = 1
+        ) AS part ORDER BY kind, n";
+    let known: Vec<_> = known.iter().map(|(id, version)| serde_json::json!({"id": id, "version": version})).collect();
+    for (goal, kind, n, body) in conn.rows::<(String, i64, i64, String)>(sql!(query, json(&known))).await? {
+        match (all.get_mut(&goal), kind) {
+            (None, _) => {
+                all.insert(goal, News { run: from_str(&body)?, subtasks: vec![], tasks: vec![], needs: vec![] });
+            }
+            (Some(news), 1) => news.subtasks.push((n as usize, from_str(&body)?)),
+            (Some(news), 2) => news.tasks.push(from_str(&body)?),
+            (Some(news), _) => news.needs.push(from_str(&body)?),
+        }
+    }
+    Ok(all)
 }
 
 pub async fn frozen(conn: &mut Conn, id: &str) -> Result<Frozen> {

@@ -149,7 +149,8 @@ impl Db {
 
     pub fn postgres(url: &str) -> Result<Self> {
         // A server that freezes while it holds locks must not keep them for good.
-        let setup = "SET idle_in_transaction_session_timeout = '30s'; SET client_min_messages = warning";
+        // Compiling a query costs more than any of these takes.
+        let setup = "SET idle_in_transaction_session_timeout = '30s'; SET client_min_messages = warning; SET jit = off";
         Self::open(AnyPoolOptions::new().max_connections(8).acquire_timeout(Duration::from_secs(5)), url, setup, true)
     }
 
