@@ -30,7 +30,7 @@ def play_daemon(link: WebSocket) -> None:
 def fill(muster: Muster, goals: int) -> Json:
     link = WebSocket(muster.port, muster.token, "/link")
     offer = {"slots": 64, "labels": [], "runtimes": [], "projects": [PROJECT], "any_repo": False}
-    link.send({"hello": {"protocol": 1, "version": "bench", "id": "bench", "name": "bench", "offer": offer, "leases": []}})
+    link.send({"hello": {"protocol": 2, "version": "bench", "id": "bench", "name": "bench", "offer": offer, "leases": []}})
     threading.Thread(target=play_daemon, args=[link], daemon=True).start()
     muster.until(lambda: any(project["daemons"] for project in muster.get("/projects")))
 
