@@ -8,6 +8,7 @@ pub mod home;
 pub mod lines;
 pub mod ports;
 pub mod process;
+pub mod registries;
 pub mod sandbox;
 
 pub use process::init;

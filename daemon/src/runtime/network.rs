@@ -11,10 +11,6 @@ use regex::Regex;
 
 use super::Turn;
 
-/// Where npm, Yarn, Bun, pip, uv, Poetry, Cargo, Go, Bundler, Maven and Gradle download packages by default.
-const PUBLIC_REGISTRIES: &str = "registry.npmjs.org registry.yarnpkg.com repo.yarnpkg.com npm.jsr.io pypi.org \
-    files.pythonhosted.org crates.io index.crates.io static.crates.io proxy.golang.org sum.golang.org rubygems.org \
-    index.rubygems.org repo.maven.apache.org repo1.maven.org plugins.gradle.org";
 /// Files that name other registries, in a checkout or in the person's home.
 const SETTINGS: &str = ".npmrc .yarnrc .yarnrc.yml bunfig.toml .bunfig.toml pnpm-workspace.yaml .cargo/config.toml \
     .cargo/config pyproject.toml uv.toml requirements.txt .config/uv/uv.toml .config/pip/pip.conf .pip/pip.conf \
@@ -72,7 +68,7 @@ fn registries(turn: &Turn) -> Vec<String> {
     let files = files.chain(std::env::var_os("CARGO_HOME").map(|cargo| Path::new(&cargo).join("config.toml")));
     let variables = env::inherited().iter().chain(&turn.env).map(|(name, value)| format!("{name}={value}"));
     let texts = files.filter_map(|file| std::fs::read_to_string(file).ok()).chain(variables);
-    texts.flat_map(|text| named_in(&text)).chain(PUBLIC_REGISTRIES.split_whitespace().map(String::from)).collect()
+    texts.flat_map(|text| named_in(&text)).chain(muster_host::registries::public().map(String::from)).collect()
 }
 
 /// The hosts on lines that set a registry or an index. A bare `url` is how uv and Poetry name one.
@@ -106,7 +102,7 @@ mod tests {
         let network = Network { mode: NetworkMode::Project, allow };
         let Reach { hosts, ports } = Reach::of(&Turn { network, service_ports: vec![4000], ..Turn::default() });
         let hosts = hosts.unwrap();
-        assert!(PUBLIC_REGISTRIES.split_whitespace().chain(["api.acme.test"]).all(|host| hosts.contains(host)));
+        assert!(muster_host::registries::public().chain(["api.acme.test"]).all(|host| hosts.contains(host)));
         assert!(ports.is_superset(&[4000, 5432, 6379].into()), "{ports:?}");
     }
 }

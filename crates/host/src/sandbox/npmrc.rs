@@ -1,7 +1,6 @@
 //! The person's `.npmrc`, less the tokens that no install needs.
 
-/// Anyone installs from here with no token, and whoever has published here has one.
-const PUBLIC: &str = "registry.npmjs.org";
+use crate::registries::NPM as PUBLIC;
 
 /// The host of each registry that the file installs from, and whether that is only for a scope.
 fn registries(npmrc: &str) -> impl Iterator<Item = (&str, bool)> {
