@@ -76,6 +76,15 @@ fn a_plan_as_people_type_it_reads_like_a_clean_one() {
 }
 
 #[test]
+fn a_name_that_looks_like_a_number_keeps_its_spelling() {
+    let text = "subtasks: [{key: 01}, {key: b, depends_on: 01, paths: 2024_01, max_attempts: 1_0}]";
+    let plan: muster_protocol::Plan = muster_formats::read::yaml("plan.yaml", text.as_bytes()).unwrap();
+    let [first, second] = &plan.subtasks[..] else { panic!("{plan:?}") };
+    assert_eq!([&first.key, &second.depends_on[0], &second.paths[0]], ["01", "01", "2024_01"]);
+    assert_eq!(second.max_attempts, Some(10));
+}
+
+#[test]
 fn numbers_and_switches_are_read_with_or_without_quotes() {
     use muster_formats::read;
     use muster_protocol::{MachineConfig, Plan, ProjectConfig};

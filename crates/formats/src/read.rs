@@ -152,6 +152,9 @@ pub fn yaml<T: DeserializeOwned>(file: &str, bytes: &[u8]) -> Result<T, ReadErro
     let mut options = serde_saphyr::Options::default();
     options.budget = Some(budget);
     options.strict_booleans = true;
+    // `01` and `2024_01` are keys and folders far more often than numbers, and must keep their spelling.
+    options.leading_zero_numbers_as_strings = true;
+    options.allow_numeric_underscores = false;
     options.emit_comments = false;
     options.with_snippet = false;
     let text = source(file, bytes)?;

@@ -100,7 +100,7 @@ pub(crate) fn number<'de, D: Deserializer<'de>, T: DeserializeOwned>(input: D) -
         }
 
         fn visit_str<E: de::Error>(self, text: &str) -> Result<Self::Value, E> {
-            match text.trim().parse() {
+            match text.trim().replace('_', "").parse() {
                 Ok(value) => self.visit_f64(value),
                 Err(_) => Err(E::invalid_value(de::Unexpected::Str(text), &self)),
             }
