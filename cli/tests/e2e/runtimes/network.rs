@@ -41,7 +41,7 @@ fn reached(agent: Agent, mode: &str) -> (Vec<String>, String) {
     );
     // A host is asked for through the proxy, as a name would be. Codex ends a command at its first refusal.
     let hosts = [format!("127.0.0.2:{host}"), format!("127.0.0.3:{other_host}")];
-    let commands = hosts.iter().map(|host| format!("curl -sm 9 --noproxy '' {host}")).chain(["sh ports.sh".into()]);
+    let commands = hosts.iter().map(|host| format!("curl -sm 9 --noproxy '' {host}")).chain(["bash ports.sh".into()]);
     let repo = Repo::with_files(&[(".muster.toml", &config), ("ports.sh", &ports)]);
     let (goal, results) = run_author(&muster, &model, &repo, json!({}), commands.map(Step::shell).collect());
     assert_has(&results[2], "bound");

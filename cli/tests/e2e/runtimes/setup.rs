@@ -51,16 +51,15 @@ fn without_its_sandbox_claude_gets_no_shell_and_muster_says_so() {
 }
 
 #[test]
-fn without_socat_codex_says_what_becomes_of_its_network() {
+fn without_socat_codex_keeps_its_limits_and_says_what_is_missing() {
     let model = model();
     let muster = unconfigured(Agent::Codex, &model);
     std::fs::remove_file(muster.root().join("bin/socat")).unwrap();
     muster.up();
-    for (mode, notice) in [("project", "network is open"), ("closed", "cannot reach the project's services")] {
-        let config = format!("network.mode = '{mode}'\n[[services]]\nname = 'db'\nrun = 'cat'\n");
-        let (goal, _) = run_author(&muster, &model, &Repo::with_files(&[(".muster.toml", &config)]), json!({}), vec![]);
-        assert_has(json!(transcript(&muster, &tasks(&muster, &goal, "job")[0])), notice);
-    }
+    let repo = Repo::with_files(&[(".muster.toml", "[[services]]\nname = 'db'\nrun = 'cat'\n")]);
+    let (goal, results) = run_author(&muster, &model, &repo, json!({}), vec![Step::shell("env | grep CODEX_NETWORK")]);
+    assert_has(&results[0], "CODEX_NETWORK_PROXY_ACTIVE=");
+    assert_has(json!(transcript(&muster, &tasks(&muster, &goal, "job")[0])), "install socat");
 }
 
 #[test]

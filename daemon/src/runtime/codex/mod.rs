@@ -37,7 +37,8 @@ pub(super) async fn run(
 ) -> Result<TurnReport, Unstarted> {
     let (trust, network) = (Trust::of(&turn.folder, &turn.checkout), Network::of(turn).await?);
     let mut instructions =
-        super::project::instructions(&turn.instructions, &turn.folder, trust.missed_files(&turn.folder));
+        super::project::instructions(&turn.instructions, &turn.folder, trust.missed_files(&turn.folder))
+            + network.advice;
     let mut prompt = turn.prompt.clone();
     if instructions.len() > LONGEST_INSTRUCTIONS {
         prompt = format!("{}\n\n{prompt}", std::mem::take(&mut instructions));

@@ -4,7 +4,6 @@
 use std::io;
 
 use muster_host::process::Command;
-use muster_protocol::NetworkMode;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -20,11 +19,15 @@ if [ -n "$ZSH_VERSION" ] && [ -r ~/.zshenv ]; then . ~/.zshenv; fi
 [ -n "$CODEX_NETWORK_PROXY_ACTIVE" ] || return 0
 "#;
 
+const USE_BASH: &str = "\n\nOnly commands that you run through `bash` can reach the ports of the project's services.";
+
 pub(super) struct Network {
     /// The `network` table of the permission profile.
     pub profile: Value,
     pub is_proxied: bool,
     pub notice: Option<String>,
+    /// To follow the agent's instructions.
+    pub advice: &'static str,
     /// Holds the hook, where commands can read it and not write it.
     hook: Option<TempDir>,
 }
@@ -32,21 +35,17 @@ pub(super) struct Network {
 impl Network {
     pub async fn of(turn: &Turn) -> io::Result<Self> {
         let reach = Reach::of(turn);
-        let mut network = Self { profile: json!({"enabled": true}), is_proxied: false, notice: None, hook: None };
+        let mut network =
+            Self { profile: json!({"enabled": true}), is_proxied: false, notice: None, advice: "", hook: None };
         let Some(hosts) = &reach.hosts else { return Ok(network) };
         if let Some(script) = reach.forwards(turn) {
-            match obstacle(turn).await {
-                None => {
-                    let folder = network.hook.insert(tempfile::Builder::new().prefix("muster-").tempdir()?);
-                    std::fs::write(folder.path().join(HOOK), format!("{PROLOGUE}{script}"))?;
-                }
-                Some(mend) if turn.network.mode == NetworkMode::Closed => {
-                    network.notice = Some(format!("Codex's commands cannot reach the project's services: {mend}."));
-                }
-                Some(mend) => {
-                    let notice = format!("Codex's network is open, to reach a port on loopback. To limit it, {mend}.");
-                    return Ok(Self { notice: Some(notice), ..network });
-                }
+            if which::which_in("socat", Some(&turn.policy.search_path), "/").is_err() {
+                network.notice =
+                    Some("Codex's commands cannot connect to the project's services: install socat.".into());
+            } else {
+                let folder = network.hook.insert(tempfile::Builder::new().prefix("muster-").tempdir()?);
+                std::fs::write(folder.path().join(HOOK), format!("{PROLOGUE}{script}"))?;
+                network.advice = if has_plain_shell().await { USE_BASH } else { "" };
             }
         }
         // The proxy goes by host alone.
@@ -67,12 +66,8 @@ impl Network {
     }
 }
 
-/// What the person must do before ports can be relayed, if anything.
-async fn obstacle(turn: &Turn) -> Option<&'static str> {
-    if which::which_in("socat", Some(&turn.policy.search_path), "/").is_err() {
-        return Some("install socat");
-    }
-    // Codex takes the shell from there and not from SHELL, and a plain `sh` reads no file before a command.
-    let account = ask(Command::shell("getent passwd $(id -u)")).await?;
-    account.stdout.to_string().trim_end().ends_with("/sh").then_some("make bash or zsh your login shell")
+/// Codex takes the shell from the account and not from `SHELL`, and a plain `sh` reads no file before a command.
+async fn has_plain_shell() -> bool {
+    let account = ask(Command::shell("getent passwd $(id -u)")).await;
+    account.is_some_and(|account| account.stdout.to_string().trim_end().ends_with("/sh"))
 }
