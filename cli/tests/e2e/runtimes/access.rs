@@ -109,7 +109,8 @@ fn an_author_adds_a_dependency_and_tests_against_a_service(agent: Agent) {
     ]);
     muster.up();
 
-    let steps = vec![Step::shell("npm install greeting && npm test")];
+    // Through bash, as Codex is told to where the login shell is `sh`.
+    let steps = vec![Step::shell("bash -c 'npm install greeting && npm test'")];
     let (goal, results) = run_author(&muster, &model, &repo, json!({}), steps);
     assert_has(&results[0], "hello row 1");
     assert_has(repo.show(branch(&goal), "package.json"), "greeting");

@@ -57,8 +57,9 @@ fn without_socat_codex_keeps_its_limits_and_says_what_is_missing() {
     std::fs::remove_file(muster.root().join("bin/socat")).unwrap();
     muster.up();
     let repo = Repo::with_files(&[(".muster.toml", "[[services]]\nname = 'db'\nrun = 'cat'\n")]);
-    let (goal, results) = run_author(&muster, &model, &repo, json!({}), vec![Step::shell("env | grep CODEX_NETWORK")]);
-    assert_has(&results[0], "CODEX_NETWORK_PROXY_ACTIVE=");
+    let (goal, results) =
+        run_author(&muster, &model, &repo, json!({}), vec![Step::shell("echo proxy=$CODEX_NETWORK_PROXY_ACTIVE")]);
+    assert_has(&results[0], "proxy=1");
     assert_has(json!(transcript(&muster, &tasks(&muster, &goal, "job")[0])), "install socat");
 }
 

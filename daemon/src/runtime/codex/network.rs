@@ -19,7 +19,8 @@ if [ -n "$ZSH_VERSION" ] && [ -r ~/.zshenv ]; then . ~/.zshenv; fi
 [ -n "$CODEX_NETWORK_PROXY_ACTIVE" ] || return 0
 "#;
 
-const USE_BASH: &str = "\n\nOnly commands that you run through `bash` can reach the ports of the project's services.";
+const USE_BASH: &str =
+    "\n\nOnly commands that you run through `bash` can reach the ports on localhost, such as those of services.";
 
 pub(super) struct Network {
     /// The `network` table of the permission profile.
