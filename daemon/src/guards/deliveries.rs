@@ -190,3 +190,12 @@ fn a_guard_that_cannot_run_is_no_pass_and_no_finding_repeats_a_secret() {
     assert_eq!(found[0].outcome, CheckOutcome::Error);
     assert!(!format!("{found:?}").contains("k3J9"));
 }
+
+#[test]
+fn a_test_may_move_into_a_helper_that_a_test_calls() {
+    let extracted = PY.replace("def test_adds", "def test_sum():\n    check()\n\ndef check");
+    let stopped = |after: &str| stops(&[("tests/test_a.py", PY, after)], &Rules::default());
+    assert_eq!(stopped(&extracted), [""; 0]);
+    assert_eq!(stopped(&extracted.replace("    check()", "    other()")), ["tests"]);
+    assert_eq!(stopped(&extracted.replace("assert total", "total")), ["tests"]);
+}

@@ -41,7 +41,7 @@ pub fn weakened(files: &[File]) -> Vec<Finding> {
     unpaired.sort_by_key(|(file, test)| (file.path(), test.line));
     let mut findings = Vec::new();
     for (file, test) in old {
-        let likeness = unpaired.iter().map(|(_, new)| test.likeness(new)).enumerate();
+        let likeness = unpaired.iter().map(|new| likeness(test, new)).enumerate();
         match likeness.max_by(|a, b| a.1.total_cmp(&b.1)).filter(|(_, likeness)| *likeness >= SAME_TEST) {
             Some((at, _)) => pairs.push((test, unpaired.swap_remove(at))),
             None if test.off.is_empty() => {
@@ -67,6 +67,13 @@ pub fn weakened(files: &[File]) -> Vec<Finding> {
     }
     findings.extend(files.iter().flat_map(|file| whole_file(file, files)));
     findings
+}
+
+/// How alike `old` is to a new test, or to a helper of that test's into which its body has moved.
+fn likeness(old: &Test, (file, new): &Placed) -> f64 {
+    let still_asserts = |helper: &&Test| helper.off.is_empty() && helper.assertions >= old.assertions.min(1);
+    let helpers = file.after.helpers.iter().filter(|helper| new.calls.contains(&helper.name)).filter(still_asserts);
+    helpers.chain([*new]).map(|body| old.likeness(body)).fold(0.0, f64::max)
 }
 
 /// What switches off tests that the change does not touch.

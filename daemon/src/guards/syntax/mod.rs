@@ -17,6 +17,8 @@ const MAX_SOURCE_BYTES: usize = 2 << 20;
 pub struct Outline {
     /// Those that a runner would collect from a file of this name.
     pub tests: Vec<Test>,
+    /// The functions of this file that its tests call.
+    pub helpers: Vec<Test>,
     pub placeholders: Vec<Placeholder>,
     /// The line of a focused test, which keeps the others from running.
     pub only: Option<usize>,
@@ -68,6 +70,7 @@ impl Outline {
         let tree = parser.parse(text, None).with_context(|| format!("{path} could not be parsed"))?;
         let source = Source { path, text };
         descendants(tree.root_node()).for_each(|node| visit(&source, node, &mut outline));
+        outline.helpers = source.helpers(tree.root_node(), &outline.tests);
         Ok(outline)
     }
 
@@ -124,6 +127,17 @@ impl<'a> Source<'a> {
             off.insert("return".into());
         }
         Test { off, ..test }
+    }
+
+    fn helpers(&self, root: Node, tests: &[Test]) -> Vec<Test> {
+        let called: BTreeSet<&str> = tests.iter().flat_map(|test| &test.calls).map(String::as_str).collect();
+        let functions = descendants(root).take_while(|_| !called.is_empty());
+        let functions = functions.filter(|node| node.kind().starts_with("function_"));
+        let read = |function: Node| {
+            let name = called.get(self.field(function, "name"))?;
+            Some(self.test(name, function.child_by_field_name("body")?, BTreeSet::new()))
+        };
+        functions.filter_map(read).collect()
     }
 
     /// Whether an assertion looks at anything but constants.
