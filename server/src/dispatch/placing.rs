@@ -20,10 +20,9 @@ impl State {
             for decision in decisions {
                 match decision {
                     Decision::Start { task, daemon, route } => self.start(task, daemon, route),
-                    Decision::Waits { task, .. } => {
+                    Decision::Waits { task } => {
                         let goal = goal_of(&task).to_owned();
                         self.once_held(Lock::Goal(goal.clone()), move |state| {
-                            // By then there may be a newer reason.
                             if let Some(reason) = state.admission.waits_for(&task).cloned() {
                                 state.apply_or_log(&goal, Input::Waits { task, reason });
                             }

@@ -42,9 +42,9 @@ pub enum Decision {
         daemon: String,
         route: Option<Route>,
     },
+    /// What [`Admission::waits_for`] says of the task has changed.
     Waits {
         task: String,
-        reason: String,
     },
     DayBudget {
         goal: String,

@@ -300,7 +300,7 @@ impl Queued {
     fn tell(&mut self, id: &str, reason: &str, decisions: &mut Vec<Decision>) {
         if self.told.as_deref() != Some(reason) {
             self.told = Some(reason.into());
-            decisions.push(Decision::Waits { task: id.into(), reason: reason.into() });
+            decisions.push(Decision::Waits { task: id.into() });
         }
     }
 }

@@ -107,14 +107,20 @@ impl Admission {
     }
 
     fn decide(&mut self, now: Millis) -> Vec<String> {
-        let words = |decision| match decision {
-            Decision::Start { task, daemon, route: None } => format!("{task} on {daemon}"),
-            Decision::Start { task, route: Some(route), .. } => format!("{task} by {}", route.runtime),
-            Decision::Waits { task, reason } => format!("{task} waits for {reason}"),
-            Decision::Lock { .. } => panic!("the only server holds every lock"),
-            Decision::DayBudget { goal, reached } => format!("{goal} reached {reached}"),
+        let decisions = self.place(now, &Alone);
+        let words = |decision| {
+            Some(match decision {
+                Decision::Start { task, daemon, route: None } => format!("{task} on {daemon}"),
+                Decision::Start { task, route: Some(route), .. } => format!("{task} by {}", route.runtime),
+                // One that started in the same pass waits for nothing.
+                Decision::Waits { task } => {
+                    return self.waits_for(&task).map(|reason| format!("{task} waits for {reason}"));
+                }
+                Decision::Lock { .. } => panic!("the only server holds every lock"),
+                Decision::DayBudget { goal, reached } => format!("{goal} reached {reached}"),
+            })
         };
-        self.place(now, &Alone).into_iter().map(words).collect()
+        decisions.into_iter().filter_map(words).collect()
     }
 }
 
@@ -306,5 +312,5 @@ fn a_reason_that_another_server_gave_stands_until_this_one_sees_a_change() {
     assert_eq!(admission.place(NOW, &Alone), []);
 
     admission.set_daemon("d", &offer(1), Presence::Elsewhere);
-    assert_eq!(admission.place(NOW, &Alone), [Decision::Waits { task: "g-1".into(), reason: "a free slot".into() }]);
+    assert_eq!(admission.decide(NOW), ["g-1 waits for a free slot"]);
 }
