@@ -3,7 +3,7 @@
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
-use muster_testkit::{Muster, Repo, tool, wait_until};
+use muster_testkit::{Agent, Model, Muster, Repo, Step, tool, wait_until};
 use serde_json::{Value, json};
 
 /// A project whose tests fail when both `left` and `right` exist.
@@ -185,4 +185,42 @@ fn a_conflict_in_a_lock_file_is_settled_by_its_tool() {
     let (_, branch) = names(&muster.run_plan(&repo, &plan.to_string()).success().json());
     let lock = repo.show(&branch, "pnpm-lock.yaml");
     assert!(lock.contains("p/one") && lock.contains("p/two") && !lock.contains("<<<"), "{lock}");
+}
+
+#[test]
+fn a_chinese_goal_gets_a_readable_branch_of_its_own() {
+    let (muster, repo) = running();
+    let branches = [(); 2].map(|()| goal(&muster, &repo, "添加登录", "echo > b").1);
+    assert_eq!(branches, ["muster/tian-jia-deng-lu", "muster/tian-jia-deng-lu-2"]);
+}
+
+#[test]
+fn with_glab_alone_a_merge_request_is_opened() {
+    let (muster, repo) = running();
+    add_origin(&muster, &repo);
+    let glab = "#!/bin/sh\necho \"$@\" > \"$HOME/glab\"; echo https://forge.test/a/b/-/merge_requests/7\n";
+    // A `gh` that cannot start stands for none, whatever the system's folders hold.
+    for (path, script) in [("bin/glab", glab), ("bin/gh", "#!/absent\n")] {
+        std::fs::set_permissions(muster.write(path, script), std::fs::Permissions::from_mode(0o755)).unwrap();
+    }
+    let (id, branch) = goal(&muster, &repo, "Add b", "echo > b");
+    assert!(muster.run(&["pr", &id]).success().stdout.contains("/merge_requests/7"));
+    let asked = std::fs::read_to_string(muster.user_home().join("glab")).unwrap();
+    assert!(asked.starts_with(&format!("mr create --yes --source-branch {branch} ")), "{asked}");
+    assert!(asked.contains("--target-branch main"), "{asked}");
+}
+
+#[test]
+fn an_agent_rewrites_the_notes_and_can_write_nothing_else() {
+    let (model, repo) = (Model::start(), Repo::new());
+    model.always().wants("result").then([Step::write("b", "new"), Step::result("Added.")]);
+    model.always().wants("verdict").then([Step::pass("Sound.")]);
+    let files = json!([{"path": "memory/trap.md", "text": "A trap."}, {"path": "../../../b", "text": "Changed."}]);
+    model.always().wants("files").then([Step::json(json!({"files": files}))]);
+    let muster = crate::muster().with_agents(&model, &[Agent::Builtin]);
+    muster.up();
+    let (id, branch) = names(&muster.run_in(&repo, &["run", "--quick", "--json", "Add b"]).success().json());
+    muster.run(&["persist", &id]).success();
+    let trap = repo.files(&branch).into_iter().find(|file| file.ends_with("-add-b/memory/trap.md")).unwrap();
+    assert_eq!((repo.show(&branch, &trap), repo.show(&branch, "b")), ("A trap.".into(), "new".into()));
 }

@@ -111,3 +111,12 @@ fn help_version_and_completions_are_there() {
     assert!(muster.run(&["list"]).exits(1).stderr.contains("muster up"));
     assert_eq!(muster.json(&["down"])["stopped"], false);
 }
+
+#[test]
+fn make_installs_the_skills_for_both_agent_clis() {
+    let (muster, root) = (crate::muster(), concat!(env!("CARGO_MANIFEST_DIR"), "/.."));
+    muster.spawn(muster.program("make").args(["-C", root, "agent-skills"])).wait().success();
+    for folder in [".claude", ".agents"] {
+        assert!(muster.user_home().join(folder).join("skills/muster-dogfood/SKILL.md").is_file());
+    }
+}

@@ -3,11 +3,12 @@
 use std::collections::BTreeSet;
 
 use muster_protocol::link::{Hello, ToDaemon};
+use muster_protocol::{ExecuteReply, Question, Reply, Report};
 use muster_testkit::wait_until;
 use serde_json::json;
 
-use crate::daemon::{Daemon, hello};
-use crate::rig::{REPO, Rig, Rival, commands, each};
+use crate::daemon::{Daemon, done, hello};
+use crate::rig::{REPO, Rig, Rival, commands, each, research};
 
 #[test]
 fn a_client_of_one_server_reaches_a_daemon_of_another() {
@@ -158,6 +159,22 @@ fn of_claims_on_one_file_through_two_servers_only_one_holds() {
         statuses.sort_unstable();
         assert_eq!(statuses, [201, 409]);
     }
+}
+
+#[test]
+fn a_timer_that_three_servers_know_of_fires_once() {
+    let first = Rig::postgres();
+    let mut rigs = [first.peer(), first.peer(), first];
+    let clients = rigs.each_mut().map(Rig::start);
+    let daemon = Daemon::join(&clients[0], "d", 1);
+    let goal = clients[0].create("Ask", research());
+    let question = Question { text: "Which?".into(), deadline: "500ms".parse().ok(), ..Question::default() };
+    let reply = Some(Reply::Execute(ExecuteReply { result: None, question: Some(question) }));
+    daemon.report(Report { reply, ..done(&daemon.assigned()) });
+
+    wait_until("the deadline", || clients.iter().all(|client| client.goal(&goal)["needs"][0]["overdue"] == true));
+    let events = clients[1].get(&format!("/goals/{goal}/events")).body;
+    assert_eq!(events.matches(r#""overdue":true"#).count(), 1, "{events}");
 }
 
 #[test]
