@@ -118,6 +118,12 @@ pub struct Unsnapping {
     pub allowed: Vec<String>,
 }
 
+impl Unsnapping {
+    pub fn allows<'a>(&self, files: impl IntoIterator<Item = &'a String>) -> bool {
+        files.into_iter().all(|file| self.allowed.contains(file))
+    }
+}
+
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Authoring {
     /// None when `carry` is the result, and only has to be checked.

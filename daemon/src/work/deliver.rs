@@ -22,7 +22,7 @@ pub async fn deliver(
     let workspace = task.workspace()?;
     let delivery = workspace.delivery(&merged, published.as_ref(), unsnapping.as_ref()).await?;
     if let Some(terms) = &unsnapping {
-        if delivery.entangled.iter().any(|file| !terms.allowed.contains(file)) {
+        if !terms.allows(&delivery.entangled) {
             return Err(Halt::Entangled(delivery.entangled.into_iter().collect()));
         }
         task.report.commit = (delivery.start != terms.start).then(|| delivery.start.clone());

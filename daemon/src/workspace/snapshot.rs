@@ -22,7 +22,7 @@ impl Workspace {
     /// committed those to the target, it goes there instead.
     pub(super) fn without_snapshot(&self, merged: &str, terms: &Unsnapping) -> Result<Moved> {
         let moved = self.move_history(merged, &terms.start)?;
-        if moved.entangled.iter().all(|file| terms.allowed.contains(file)) {
+        if terms.allows(&moved.entangled) {
             return Ok(moved);
         }
         let tip = match &terms.target {
